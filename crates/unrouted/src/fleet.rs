@@ -11,6 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use unrouted_core::Snapshot;
 use unrouted_core::phrase::named;
 
 use crate::exit::Exit;
@@ -66,6 +67,17 @@ pub(crate) fn spawn<T: Send + 'static>(
     Ok(thread.spawn(move || runtime.block_on(work()))?)
 }
 
+/// Does the blocking work for each item on a thread of its own. The results keep their order.
+pub(crate) fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|it| scope.spawn(|| work(it))).collect();
+        let results = threads.into_iter().map(|thread| thread.join());
+        results
+            .map(|result| result.unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
+    })
+}
+
 /// A panic goes on in the caller, so that the thread's connection is never just left out.
 pub(crate) fn join<T>(thread: JoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
@@ -113,4 +125,17 @@ fn rank(exit: Exit) -> u8 {
         Exit::CouldNotRun | Exit::Refused => 2,
         Exit::Fault => 3,
     }
+}
+
+/// Whether two connections seem to lead to one cluster, by different addresses. Its
+/// links would then be followed twice. Only the vhosts that both have are compared, since two
+/// accounts may see different ones.
+pub(crate) fn looks_the_same(left: &Snapshot, right: &Snapshot) -> bool {
+    let mut vhosts = left.vhosts.iter();
+    left.cluster == right.cluster
+        && left.members == right.members
+        && vhosts.all(|(name, vhost)| {
+            let twin = right.vhosts.get(name);
+            twin.is_none_or(|twin| twin.exchanges.keys().eq(vhost.exchanges.keys()))
+        })
 }

@@ -21,6 +21,7 @@ mod refusal_advice;
 mod render;
 mod signals;
 mod source;
+mod timeline;
 mod unrouted_message;
 mod watch;
 

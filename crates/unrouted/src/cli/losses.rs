@@ -1,22 +1,17 @@
 //! `unrouted losses`: says where messages went missing, from the broker's counters or a history.
 
 use anyhow::{Result, ensure};
-use unrouted_core::losses::{Losses, Period, Reason};
+use unrouted_core::losses::Losses;
 
 use crate::checking::IgnoreOptions;
 use crate::clock::{self, Moment};
 use crate::exit::{self, Exit};
 use crate::fleet;
 use crate::render::fleet::Summary;
-use crate::render::losses::{CoveredPeriod, LossTable, UncountedSpan};
+use crate::render::losses::{CoveredPeriod, LossTable};
 use crate::render::{self, DocumentFormat};
 use crate::source::{AllConnections, HistoryOption, Reading, Source, SourceKind, SourceOptions};
 use crate::watch::past;
-
-/// If a watcher's count ends longer ago than this, the time since then makes the answer incomplete.
-const RECENT_COUNT_SECONDS: i64 = 90;
-const DATED_LATE: &str = "a loss in a queue has the time at which the watcher confirmed it. That \
-                          is a few polls after it happened, so it can be older than the period";
 
 /// Show where messages went missing: one table by place and reason, largest first
 ///
@@ -134,37 +129,5 @@ fn read_history(source: &Source, history: &HistoryOption, since: &Moment) -> Res
         clock::to_rfc3339(since.time)
     );
     let history = past::existing_history(&history.path(source)?)?;
-    let recorded = history.losses(since.time, source.vhost.as_ref())?;
-
-    let mut uncounted = Vec::new();
-    for span in recorded.uncounted {
-        uncounted.push(UncountedSpan::new(span.since, span.until, span.why));
-    }
-    let counted_until = recorded.until.filter(|until| *until >= recorded.since);
-    let until = match counted_until {
-        Some(counted_until) if now - counted_until <= RECENT_COUNT_SECONDS => counted_until,
-        _ => {
-            let why = "no watcher has counted this yet. If that lasts, check that `unrouted watch` \
-                       runs with this history";
-            let start = counted_until.unwrap_or(recorded.since);
-            uncounted.push(UncountedSpan::new(start, now, why.into()));
-            now
-        }
-    };
-    let lacks = uncounted.iter().map(UncountedSpan::to_string).collect();
-    let mut notes = Vec::new();
-    if recorded
-        .rows
-        .iter()
-        .any(|row| row.reason != Reason::Unroutable)
-    {
-        notes.push(DATED_LATE.into());
-    }
-    let losses = Losses::new(recorded.rows, Period::default(), lacks, notes);
-    let period = CoveredPeriod::Recorded {
-        since: clock::to_rfc3339(recorded.since),
-        until: clock::to_rfc3339(until),
-        uncounted,
-    };
-    Ok(LossTable::new(losses, period, source.vhost.clone()))
+    past::recorded_losses(&history, since.time, now, source.vhost.as_ref())
 }

@@ -69,10 +69,10 @@ pub(crate) struct LossTable {
     pub(crate) complete: bool,
     pub(crate) losses: Vec<Loss>,
     /// The rows that the user has said are meant.
-    ignored: Vec<Loss>,
-    period: CoveredPeriod,
-    lacks: Vec<String>,
-    notes: Vec<String>,
+    pub(crate) ignored: Vec<Loss>,
+    pub(crate) period: CoveredPeriod,
+    pub(crate) lacks: Vec<String>,
+    pub(crate) notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cluster: Option<Name>,
     /// The only vhost that was asked for.
@@ -273,7 +273,7 @@ fn total(losses: &[Loss]) -> usize {
 }
 
 /// The sum of these rows, which says so if it is only a lower bound.
-fn figure(losses: &[Loss]) -> String {
+pub(crate) fn figure(losses: &[Loss]) -> String {
     let sum = with_commas(total(losses));
     if losses.iter().any(|loss| loss.at_least) {
         format!("at least {sum}")

@@ -13,6 +13,7 @@ use unrouted_core::{Name, Snapshot};
 
 use crate::access::Access;
 use crate::error_text::describe;
+use crate::fleet::looks_the_same;
 use crate::render;
 use crate::source::{Source, SourceKind};
 
@@ -178,17 +179,4 @@ impl Neighbour {
             )
         })?
     }
-}
-
-/// Whether a connection seems to lead to the cluster that was read first, by other addresses. Its
-/// links would then be followed twice. Only the vhosts that both have are compared, since two
-/// accounts may see different ones.
-fn looks_the_same(left: &Snapshot, right: &Snapshot) -> bool {
-    let mut vhosts = left.vhosts.iter();
-    left.cluster == right.cluster
-        && left.members == right.members
-        && vhosts.all(|(name, vhost)| {
-            let twin = right.vhosts.get(name);
-            twin.is_none_or(|twin| twin.exchanges.keys().eq(vhost.exchanges.keys()))
-        })
 }

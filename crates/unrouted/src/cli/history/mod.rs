@@ -1,8 +1,6 @@
 //! `unrouted history`: prints what a watcher has recorded.
 
-mod filter;
 mod text;
-mod timeline;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -12,8 +10,8 @@ use crate::clock::Moment;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
 use crate::source::{HistoryOption, SourceOptions};
+use crate::timeline::{self, filter::Filter};
 use crate::watch::past::Past;
-use filter::Filter;
 
 const LEFT_OUT_BY_FILTER: &str = "only entries that have the name in a field are shown. Those \
     about nodes, policies and links are left out, as is an earlier release's event that has the \

@@ -3,13 +3,11 @@
 use std::io::{self, Write};
 
 use serde_json::Value;
-use unrouted_core::diff::ObjectChange;
-use unrouted_core::phrase::{agree, count, excerpt};
+use unrouted_core::phrase::excerpt;
 
-use super::filter::{count_unlisted, kind_of};
-use super::timeline::Entry;
 use crate::clock::ms_to_rfc3339;
 use crate::render::{BOLD, paint};
+use crate::timeline::{Entry, filter::kind_of};
 use crate::watch::{EventKind, describe_change};
 
 pub(super) fn write_entries(out: &mut dyn Write, entries: &[Entry]) -> io::Result<()> {
@@ -30,34 +28,18 @@ fn write_noticed(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
         printable(&event["time"]),
         paint(BOLD, "topology-changed")
     );
-    let listed = event["changes"].as_array().into_iter().flatten();
-    for noticed in listed.filter_map(ObjectChange::from_json) {
-        let change = noticed.as_change(0);
-        if !change.is_some_and(|change| entry.told.contains(&change.subject())) {
-            let clause = describe_change(&noticed);
-            writeln!(
-                out,
-                "{start} in vhost {}, {clause} since the last check",
-                noticed.vhost
-            )?;
-        }
+    for noticed in entry.untold_changes() {
+        let clause = describe_change(&noticed);
+        let vhost = noticed.vhost;
+        writeln!(
+            out,
+            "{start} in vhost {vhost}, {clause} since the last check"
+        )?;
     }
-    let unlisted = count_unlisted(event);
-    if unlisted == 0 {
-        return Ok(());
+    if let Some(clause) = entry.unlisted_changes() {
+        writeln!(out, "{start} in vhost {}, {clause}", event["vhost"])?;
     }
-    let what = if event["lists_every_removal"] == true {
-        "added or changed since the last check"
-    } else {
-        "added, changed or removed. The release that recorded this did not list them"
-    };
-    let objects = count(unlisted, "other object");
-    let were = agree(unlisted, "was", "were");
-    writeln!(
-        out,
-        "{start} in vhost {}, {objects} {were} {what}",
-        event["vhost"]
-    )
+    Ok(())
 }
 
 fn write_event(out: &mut dyn Write, event: &Value) -> io::Result<()> {

@@ -9,6 +9,7 @@ mod basis;
 mod certainty;
 mod dead;
 mod known;
+mod losses;
 mod removal_wording;
 mod removals;
 mod stretch;
@@ -16,19 +17,21 @@ mod stretch;
 mod tests;
 mod unexplained;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use unrouted_broker::history::{Check, History};
+use unrouted_core::explain::Explainer;
 use unrouted_core::{Name, Snapshot};
 
 use crate::{clock, files};
 pub(crate) use answer::PastExplanation;
 pub(crate) use certainty::describe_forgotten;
 pub(crate) use known::KnownChanges;
+pub(crate) use losses::recorded_losses;
 use removals::Removal;
 use stretch::{RecordedState, Stretch};
 pub(crate) use unexplained::Unexplained;
@@ -64,6 +67,8 @@ pub(crate) struct Past {
     /// Newest first.
     removals: Option<Rc<[Removal]>>,
     has_waited: bool,
+    /// `None` if every vhost may be seen.
+    visible_vhosts: Option<BTreeSet<Name>>,
 }
 
 impl Past {
@@ -75,7 +80,28 @@ impl Past {
             stretches: VecDeque::new(),
             removals: None,
             has_waited: false,
+            visible_vhosts: None,
         })
+    }
+
+    /// Makes every answer as if the history held only these vhosts. Call it before any question.
+    pub(crate) fn restrict_to(&mut self, vhosts: BTreeSet<Name>) {
+        self.visible_vhosts = Some(vhosts);
+    }
+
+    fn may_see(&self, vhost: &Name) -> bool {
+        let visible = self.visible_vhosts.as_ref();
+        visible.is_none_or(|vhosts| vhosts.contains(vhost))
+    }
+
+    /// Calls `work` with the broker as it was at `time_ms`, by what was recorded.
+    pub(crate) fn with_explainer_at<T>(
+        &mut self,
+        time_ms: i64,
+        work: impl FnOnce(&Explainer<'_>) -> T,
+    ) -> Result<T> {
+        let moment = self.stretch_at(time_ms)?.moment_at(time_ms);
+        Ok(moment.with_explainer(work))
     }
 
     pub(crate) fn history(&self) -> &History {
@@ -146,7 +172,7 @@ impl Past {
         if let Some(state) = self.states.iter().find(|state| state.id == id) {
             return Ok(Rc::clone(state));
         }
-        let state = Rc::new(RecordedState::load(&self.history, id)?);
+        let state = Rc::new(RecordedState::load(self, id)?);
         self.states.truncate(CACHED - 1);
         self.states.push_front(Rc::clone(&state));
         Ok(state)
@@ -166,7 +192,7 @@ impl Past {
             return Ok(Rc::clone(stretch));
         }
         let state = self.state(before.state)?;
-        let stretch = Rc::new(Stretch::load(&self.history, before, next, state)?);
+        let stretch = Rc::new(Stretch::load(self, before, next, state)?);
         self.stretches.truncate(CACHED - 1);
         self.stretches.push_front(Rc::clone(&stretch));
         Ok(stretch)

@@ -83,6 +83,7 @@ impl Past {
             let change = &removal.change;
             let is_noise = removal.origin == Origin::DepartedClient && !miss.names(change);
             if !is_noise
+                && self.may_see(&change.vhost)
                 && miss.may_be_due_to(change)
                 && seen.insert(change.subject())
                 && removal.origin != Origin::Repair

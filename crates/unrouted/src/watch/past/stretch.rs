@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use anyhow::Result;
-use unrouted_broker::history::{Check, Forgotten, History};
+use unrouted_broker::history::{Check, Forgotten};
 use unrouted_core::changes::{Change, Followed, Missed, made_by_repairs};
 use unrouted_core::diff::ObjectChange;
 use unrouted_core::explain::Explainer;
 use unrouted_core::{Name, Snapshot};
 
-use super::CACHED;
+use super::{CACHED, Past};
 use crate::watch::recorder::StateRemarks;
 
 /// How far the time of an event can be from that of its change, by the clocks of two machines.
@@ -57,8 +57,11 @@ pub(super) struct RecordedState {
 }
 
 impl RecordedState {
-    pub(super) fn load(history: &History, id: i64) -> Result<Self> {
-        let (mut snapshot, remarks) = history.state(id)?;
+    pub(super) fn load(past: &Past, id: i64) -> Result<Self> {
+        let (mut snapshot, remarks) = past.history.state(id)?;
+        if past.visible_vhosts.is_some() {
+            snapshot.restrict_to(|vhost| past.may_see(vhost));
+        }
         // They are those of the state's first check, which may have been days earlier.
         snapshot.forget_counts();
         Ok(Self {
@@ -96,17 +99,19 @@ pub(super) struct StretchEnd {
 
 impl Stretch {
     pub(super) fn load(
-        history: &History,
+        past: &Past,
         before: Check,
         next: Option<Check>,
         state: Rc<RecordedState>,
     ) -> Result<Self> {
+        let history = &past.history;
         let until_ms = next.map_or(i64::MAX, |next| {
             next.until_ms.saturating_add(LONGEST_PERIOD_MS)
         });
         // A watcher may be writing. In this order, no span claims changes that are not read.
         let followed = history.followed(before.from_ms, until_ms)?;
-        let changes = history.changes(start_of_replay(&followed, before), until_ms)?;
+        let mut changes = history.changes(start_of_replay(&followed, before), until_ms)?;
+        changes.retain(|change| past.may_see(&change.vhost));
         Ok(Self {
             before,
             next,

@@ -6,7 +6,7 @@ use unrouted_core::diff::ObjectChange;
 use crate::watch::{EventKind, describe_change};
 
 #[derive(clap::Args)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     /// Show only what names this queue: its changes, its bindings, its findings and its losses
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
@@ -16,12 +16,19 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn is_given(&self) -> bool {
+    pub(crate) fn of_queue(name: String) -> Self {
+        Self {
+            queue: Some(name),
+            exchange: None,
+        }
+    }
+
+    pub(crate) fn is_given(&self) -> bool {
         self.queue.is_some() || self.exchange.is_some()
     }
 
     /// Whether an event is shown. A list of changes is cut to those that are chosen.
-    pub(super) fn narrow(&self, event: &mut Value) -> bool {
+    pub(crate) fn narrow(&self, event: &mut Value) -> bool {
         if !self.is_given() {
             return true;
         }
@@ -49,7 +56,7 @@ impl Filter {
     }
 
     /// For an event, a listed change or a row of losses.
-    pub(super) fn chooses(&self, entry: &Value) -> bool {
+    pub(crate) fn chooses(&self, entry: &Value) -> bool {
         self.queue
             .as_deref()
             .is_none_or(|queue| names_queue(entry, queue))
@@ -60,12 +67,12 @@ impl Filter {
     }
 
     /// A drop whose exchange is not known may be that of the chosen one. No drop has a queue.
-    pub(super) fn chooses_drops(&self, sum: &Value) -> bool {
+    pub(crate) fn chooses_drops(&self, sum: &Value) -> bool {
         self.queue.is_none() && (sum["exchange"].is_null() || self.chooses(sum))
     }
 }
 
-pub(super) fn kind_of(event: &Value) -> Option<EventKind> {
+pub(crate) fn kind_of(event: &Value) -> Option<EventKind> {
     EventKind::from_id(event["event"].as_str()?)
 }
 

@@ -1,5 +1,8 @@
 //! Merges a history's events, its changes, and the spans in which changes are missing.
 
+pub(crate) mod cache;
+pub(crate) mod filter;
+
 use std::collections::HashSet;
 
 use anyhow::Result;
@@ -8,22 +11,23 @@ use unrouted_broker::history::Forgotten;
 use unrouted_core::Name;
 use unrouted_core::changes::{Change, Followed, Interruption, Missed, Subject, made_by_repairs};
 use unrouted_core::diff::ObjectChange;
-use unrouted_core::phrase::count;
+use unrouted_core::phrase::{agree, count};
 
-use super::filter::kind_of;
 use crate::clock::{self, ms_to_rfc3339};
 use crate::watch::past::{KnownChanges, Past, Unexplained, describe_forgotten};
 use crate::watch::{Event, EventKind, follower};
+use filter::kind_of;
 
 /// Changes from so long before the period can belong to a repair or a check within it.
 const LOOK_BACK_MS: i64 = 600_000;
 
-pub(super) struct Entry {
+#[derive(Clone)]
+pub(crate) struct Entry {
     time_ms: i64,
     /// As `watch` prints it.
-    pub(super) event: Value,
+    pub(crate) event: Value,
     /// Of the objects that a `topology-changed` event lists, those whose change the broker told of.
-    pub(super) told: HashSet<Subject>,
+    told: HashSet<Subject>,
 }
 
 impl Entry {
@@ -35,10 +39,37 @@ impl Entry {
             told,
         }
     }
+
+    /// The differences between two checks that this entry lists, and that have no entry of their
+    /// own because the broker did not tell of them.
+    pub(crate) fn untold_changes(&self) -> impl Iterator<Item = ObjectChange> {
+        let listed = self.event["changes"].as_array().into_iter().flatten();
+        listed
+            .filter_map(ObjectChange::from_json)
+            .filter(|noticed| {
+                let change = noticed.as_change(0);
+                !change.is_some_and(|change| self.told.contains(&change.subject()))
+            })
+    }
+
+    /// A clause about the differences that a `topology-changed` event counts, but does not list.
+    pub(crate) fn unlisted_changes(&self) -> Option<String> {
+        let unlisted = filter::count_unlisted(&self.event);
+        if unlisted == 0 {
+            return None;
+        }
+        let what = if self.event["lists_every_removal"] == true {
+            "added or changed since the last check"
+        } else {
+            "added, changed or removed. The release that recorded this did not list them"
+        };
+        let were = agree(unlisted, "was", "were");
+        Some(format!("{} {were} {what}", count(unlisted, "other object")))
+    }
 }
 
 /// Everything from `since` onwards, oldest first. `since` is in seconds since 1970.
-pub(super) fn read(past: &mut Past, since: i64, vhost: Option<&Name>) -> Result<Vec<Entry>> {
+pub(crate) fn read(past: &mut Past, since: i64, vhost: Option<&Name>) -> Result<Vec<Entry>> {
     let since_ms = since.saturating_mul(1000);
     let is_wanted = |other: &Name| vhost.is_none_or(|vhost| vhost == other);
     let history = past.history();

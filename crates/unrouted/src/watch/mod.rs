@@ -21,6 +21,7 @@ mod nodes;
 mod options;
 mod pace;
 pub(crate) mod past;
+pub(crate) mod rates;
 mod recent_traffic;
 mod recorder;
 pub(crate) mod repairs;

@@ -19,8 +19,11 @@ const SHORTEST_POLL_INTERVAL: Duration = Duration::from_secs(5);
 const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// Intervals have a limit, because over a slow link a read takes long and yet costs little.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
-/// The next poll waits this many times as long as the last one took.
+/// The next poll waits this many times as long as a poll takes.
 const POLL_WAIT_FACTOR: u32 = 200;
+/// The cheapest of this many polls counts, so that one slow poll does not stop the counting. The
+/// polls before the first count as free, so that the first rates come within seconds.
+const COMPARED_POLLS: usize = 3;
 /// The next check waits this many times as long as the last one kept the broker busy.
 const CHECK_WAIT_FACTOR: u32 = 100;
 /// The wait after a failed check, and for a second check after the cluster changed. Clients bind
@@ -46,6 +49,7 @@ pub(super) struct Pace {
     check_interval: Duration,
     next_poll: Instant,
     next_check: Instant,
+    poll_costs: [Duration; COMPARED_POLLS],
     last_check_duration: Duration,
     /// The cluster has changed, so the next successful check is soon followed by another.
     needs_recheck: bool,
@@ -71,6 +75,7 @@ impl Pace {
             check_interval: fixed_interval.unwrap_or(SHORTEST_CHECK_INTERVAL),
             next_poll: now,
             next_check: now,
+            poll_costs: [Duration::ZERO; COMPARED_POLLS],
             last_check_duration: Duration::ZERO,
             needs_recheck: false,
             has_checked: false,
@@ -143,6 +148,9 @@ impl Pace {
 
     /// `cost` is how long the poll took, or zero if it failed.
     pub(super) fn after_poll(&mut self, cost: Duration) {
+        self.poll_costs.rotate_right(1);
+        self.poll_costs[0] = cost;
+        let cost = self.poll_costs.into_iter().min().unwrap_or_default();
         let by_cost = (POLL_WAIT_FACTOR * cost).clamp(SHORTEST_POLL_INTERVAL, LONGEST_INTERVAL);
         let wait = self.fixed_poll_interval.unwrap_or(by_cost);
         debug!(?cost, ?wait, "scheduled the next poll");

@@ -14,6 +14,7 @@ use unrouted_core::{Coverage, Ignores, Name, Report, Snapshot};
 
 use super::follower::SUBSCRIBER_BACKLOG;
 use super::losses::LossStatus;
+use super::rates::ExchangeRates;
 use super::repairs::RepairCounts;
 use crate::checking::Criteria;
 use crate::clock::Clock;
@@ -53,6 +54,8 @@ impl CheckedSnapshot {
 #[derive(Clone)]
 pub(crate) struct ChartPoint {
     pub(crate) time: i64,
+    /// The time since the poll before.
+    pub(crate) seconds: f64,
     /// The rate of all that is watched.
     pub(crate) cluster: f64,
     /// The rate of each vhost, without the drops whose exchange is not known.
@@ -75,6 +78,7 @@ impl ChartPoint {
         }
         Some(Self {
             time,
+            seconds,
             // `recent` is the number of dropped and returned messages, with or without an exchange.
             cluster: window.recent as f64 / seconds,
             by_vhost,
@@ -124,6 +128,12 @@ pub(crate) struct WatchStatus {
     pub(crate) counts_by_exchange: bool,
     /// The traffic of the last few polls.
     pub(crate) rates: Arc<Traffic>,
+    /// Averages of up to a minute. `None` until enough has been counted.
+    pub(crate) exchange_rates: Option<Arc<ExchangeRates>>,
+    /// Whether a node counts by channel, so that its counts by exchange miss closed channels.
+    pub(crate) counts_by_channel: bool,
+    /// Whether the last poll missed a node's counters.
+    pub(crate) has_uncounted_node: bool,
     /// The unroutable rate at each recent poll, oldest first.
     pub(crate) chart: Arc<VecDeque<ChartPoint>>,
     /// Sentences that say which drops are not counted, and why.
@@ -196,10 +206,14 @@ impl WatchHandle {
         self.status.borrow().clone()
     }
 
+    pub(crate) fn request_check(&self) {
+        self.check_requested.notify_one();
+    }
+
     /// Asks for a check, and waits for the end of one that began after this call.
     pub(crate) async fn refresh(&self) {
         let asked = Instant::now();
-        self.check_requested.notify_one();
+        self.request_check();
         let is_new = |status: &WatchStatus| status.last_attempt >= Some(asked);
         // An error means that there is no watcher, so there is nothing to wait for.
         let _ = self.status.clone().wait_for(is_new).await;

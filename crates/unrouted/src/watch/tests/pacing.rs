@@ -59,8 +59,8 @@ async fn expensive_polls_are_rarer() {
     let broker = empty_broker();
     broker.state().poll_time = Duration::from_secs(1);
     Simulation::new(settings(&broker)).run_until(500).await;
-    // A poll lasts 1 second, and the wait after it is 200 times that.
-    assert_eq!(broker.state().polls, [0, 201, 402]);
+    // A poll lasts 1 second. Once the first rates are known, the wait after it is 200 times that.
+    assert_eq!(broker.state().polls, [0, 6, 12, 213, 414]);
 }
 
 #[tokio::test(start_paused = true)]

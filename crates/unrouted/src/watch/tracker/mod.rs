@@ -26,6 +26,7 @@ use super::events::{Event, EventKind};
 use super::findings::OpenFindings;
 use super::losses::{CountedQueues, QueueLosses, RecentLosses};
 use super::nodes::KnownNodes;
+use super::rates::LastMinute;
 use super::recent_traffic::RecentTraffic;
 use super::recorder::Recorder;
 use super::status::WatchStatus;
@@ -51,6 +52,7 @@ pub(super) struct Tracker {
     /// Why the last poll may have missed drops.
     drops_lack: Option<String>,
     traffic: RecentTraffic,
+    last_minute: LastMinute,
     losses: QueueLosses,
     status: watch::Sender<WatchStatus>,
 }
@@ -83,6 +85,7 @@ impl Tracker {
             polled_nodes: BTreeSet::new(),
             drops_lack: None,
             traffic: RecentTraffic::default(),
+            last_minute: LastMinute::default(),
             losses,
             status: watch::Sender::new(WatchStatus::default()),
         })

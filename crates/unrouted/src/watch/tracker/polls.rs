@@ -64,12 +64,16 @@ impl Tracker {
             .record_poll(now, &events, &window.losses, &self.ledger, &self.nodes);
 
         let chart_point = ChartPoint::of(now, &window);
+        let exchange_rates = self.last_minute.add_poll(&window.traffic);
         let rates = self.traffic.add_poll(precise_now, window.traffic);
         let mut counts = self.ledger.counts();
         counts.retain(|count| self.is_watched(count));
         self.status.send_modify(|status| {
             status.counts = counts.into();
             status.rates = Arc::new(rates);
+            status.exchange_rates = exchange_rates.map(Arc::new);
+            status.counts_by_channel = reads.iter().any(counts_by_channel);
+            status.has_uncounted_node = self.drops_lack.is_some();
             status.notes = notes;
             status.is_counting = is_counting;
             status.counts_by_exchange = reads.iter().any(has_counts_by_exchange);
@@ -122,6 +126,12 @@ impl Tracker {
 /// which says that a setting keeps it from counting by exchange.
 fn has_counts_by_exchange(read: &Counters) -> bool {
     !read.node.is_empty() && read.notes.is_empty()
+}
+
+/// Before RabbitMQ 4.0, a node forgets a channel's counts when the channel closes.
+fn counts_by_channel(read: &Counters) -> bool {
+    let major = read.version.as_deref().and_then(|it| it.split('.').next());
+    !read.node.is_empty() && major.is_none_or(|major| major == "3")
 }
 
 /// A note for each member of the cluster that a successful poll has missed.

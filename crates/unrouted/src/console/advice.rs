@@ -33,12 +33,14 @@ pub(super) fn for_error(kind: ErrorKind) -> Option<&'static str> {
         ErrorKind::NoSuchObject | ErrorKind::Conflict => {
             "The page may be out of date. Open it again."
         }
-        ErrorKind::NeedsApi => "Ask the person who runs this console to start it with --api.",
+        ErrorKind::NeedsApi => {
+            "Ask the person who runs this console to give it the management API."
+        }
         ErrorKind::NeedsAmqp | ErrorKind::NeedsAddress => {
-            "Ask the person who runs this console to start it with --amqp."
+            "Ask the person who runs this console to give it the AMQP address."
         }
         ErrorKind::NeedsNodeAccess => {
-            "Ask the person who runs this console to start it with --dist or --ctl."
+            "Ask the person who runs this console to give it node access."
         }
         _ => return None,
     };
@@ -59,7 +61,7 @@ pub(super) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
         }
         RefusalKind::ExchangeInUse => "To delete it anyway, clear \"Delete only if unused\"",
         RefusalKind::NeedsNodeAccess => {
-            "The console cannot make this change. Use the `unrouted` command with --dist or --ctl"
+            "The console cannot make this change. Use the command line with node access"
         }
         RefusalKind::AmbiguousBinding => AMBIGUOUS_BINDING,
         RefusalKind::DifferentClusters => {
@@ -71,6 +73,6 @@ pub(super) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
     Some(advice)
 }
 
-pub(super) const AMBIGUOUS_BINDING: &str = "To remove one of them, run `unrouted unbind` with \
-                                            --argument NAME:TYPE=VALUE, or ask the person who \
-                                            runs this console to start it with --dist or --ctl";
+pub(super) const AMBIGUOUS_BINDING: &str = "To remove one of them, use the command line, where you \
+                                            can give each type. Or ask the person who runs this \
+                                            console to give it node access";

@@ -5,58 +5,43 @@
 
 use maud::{Markup, html};
 use unrouted_core::explain::{
-    AlternateStep, Explanation, Fix, Hint, HopStep, MatchStep, NodeStep, Question, QueueStep,
+    AlternateStep, Fix, Hint, HopStep, MatchStep, NodeStep, QueueStep, WayIn,
 };
 use unrouted_core::phrase::count;
-use unrouted_core::{Message, Name, Outcome};
+use unrouted_core::{Name, Outcome};
 
+use super::journey;
 use super::link::PageLink;
 use super::notice::{Notice, Tone};
 use super::problem::Problem;
+use super::prose::{prose, sentence};
+use super::question::Traced;
 use super::vhost_view::VhostView;
 use super::widgets::{self, badge, more_items};
-use super::{fields, journey};
-use crate::render::explain::verdict;
 use crate::render::verdict::not_examined;
 
 /// The limit for each list of hops, bindings or queues.
 const MAX_ITEMS: usize = 25;
 
-/// Routes the message that the form describes, without publishing it.
-pub(super) fn explain(view: &VhostView, exchange: &Name) -> Result<Explanation, Problem> {
-    let key = fields::read_name(view.params(), "key", "the routing key")?;
-    let headers = fields::read_table(view.params())?;
-    let intended = intended_queue(view);
-    let question = Question {
-        vhost: &view.vhost,
-        message: Message {
-            exchange,
-            routing_key: &key,
-            headers: &headers,
-        },
-        intended: intended.as_deref(),
-    };
-    Ok(view.explainer.explain(&question))
-}
-
-/// The queue that the user expects the message to reach.
-fn intended_queue(view: &VhostView) -> Option<Name> {
-    view.params().get("meant").filter(|queue| !queue.is_empty())
-}
-
 /// Shows an explanation, or why there is none.
-pub(super) fn show(view: &VhostView, result: &Result<Explanation, Problem>) -> Markup {
-    let explanation = match result {
-        Ok(explanation) => explanation,
+pub(super) fn show(view: &VhostView, result: &Result<Traced, Problem>) -> Markup {
+    let traced = match result {
+        Ok(traced) => traced,
         Err(problem) => return html! { (problem.notice) },
     };
+    let explanation = &traced.explanation;
     let trace = &explanation.trace;
-    let verdict = verdict(explanation, intended_queue(view).as_ref());
     html! {
-        (Notice::new(verdict.kind().into(), verdict.word, verdict.text))
+        @if let Some(time) = traced.time {
+            p { strong { "From the history, for " (time.describe()) "." } }
+        }
+        (Notice::from(&traced.verdict))
         @if !explanation.hints.is_empty() {
             h3 { "Why" }
             (hint_list(view, &explanation.hints))
+        }
+        @if let Some(way_in) = &explanation.way_in {
+            (way_in_list(way_in))
         }
         @if !trace.hops.is_empty() {
             h3 { "Path according to the listed bindings" }
@@ -73,14 +58,47 @@ pub(super) fn show(view: &VhostView, result: &Result<Explanation, Problem>) -> M
         (journey::risks(explanation))
         (journey::caveats(explanation))
         @for caveat in &trace.caveats {
-            p .muted { (caveat) }
+            p .muted { (prose(caveat)) }
         }
         @if !trace.not_examined.is_empty() {
-            p .muted { (not_examined(Vec::new(), &trace.not_examined)) }
+            p .muted { (prose(&not_examined(Vec::new(), &trace.not_examined))) }
         }
         @if trace.nodes.is_empty() {
             p .muted { "No node's routing table was read, so a dead binding would not show here. \
-                        To find one, run `unrouted check` with --dist or --ctl." }
+                        To find one, the console needs node access." }
+        }
+    }
+}
+
+/// How another protocol's address is translated, and what the user's permissions allow.
+fn way_in_list(way_in: &WayIn) -> Markup {
+    html! {
+        h3 { "The way in" }
+        ul #way-in .plain-list {
+            @if let Some(address) = &way_in.address {
+                li { (prose(&address.summary)) }
+            }
+            @for check in &way_in.permissions {
+                li {
+                    @match check.allowed {
+                        Some(true) => { (badge(Tone::Neutral, "allowed")) }
+                        Some(false) => { (badge(Tone::Bad, "refused")) }
+                        None => { (badge(Tone::Warning, "not known")) }
+                    }
+                    " " (sentence(&check.summary))
+                }
+            }
+            @for note in way_in.client_sees.iter().chain(&way_in.notes) {
+                li { (prose(note)) }
+            }
+            @for subscription in way_in.subscriptions.iter().take(MAX_ITEMS) {
+                li {
+                    "The filter " code { (widgets::name(&subscription.filter)) }
+                    " of client " (widgets::name(&subscription.client_id))
+                    @if subscription.matches { " matches." } @else { " does not match." }
+                }
+            }
+            (more_items(way_in.subscriptions.len(), MAX_ITEMS))
         }
     }
 }
@@ -91,7 +109,7 @@ fn hint_list(view: &VhostView, hints: &[Hint]) -> Markup {
             @for hint in hints {
                 li {
                     @let message_without_fixes = hint.culprit();
-                    (message_without_fixes)
+                    (prose(message_without_fixes))
                     @for fix in &hint.fixes {
                         (fix_line(view, fix))
                     }
@@ -104,7 +122,7 @@ fn hint_list(view: &VhostView, hints: &[Hint]) -> Markup {
 fn fix_line(view: &VhostView, fix: &Fix) -> Markup {
     html! {
         .fix {
-            "Fix: " (fix.summary) "."
+            "Fix: " (prose(&fix.summary)) "."
             @if let Some(link) = new_binding_link(view, fix) {
                 " " a href=(link) { "Add this binding" }
             }
@@ -122,6 +140,7 @@ fn new_binding_link(view: &VhostView, fix: &Fix) -> Option<PageLink> {
     let text = |field: &str| binding[field].as_str().map(str::as_bytes);
     let link = view
         .link("/bind")
+        .with("vhost", text("vhost").unwrap_or(&view.vhost))
         .with("exchange", text("source")?)
         .with("kind", text("destination_type")?)
         .with("destination", text("destination")?)
@@ -177,7 +196,7 @@ fn match_list(view: &VhostView, hop: &HopStep) -> Markup {
     html! {
         ul .plain-list {
             @if let Some(why) = &hop.unknown {
-                li .warning-text { (why) }
+                li .warning-text { (prose(why)) }
             } @else if hop.matched.is_empty() {
                 li .bad-text { "No binding matches." }
             } @else if hop.picks_one {

@@ -2,7 +2,10 @@
 //!
 //! A *recording* is a console that shows files or the demo, and has no broker.
 
-use maud::{Markup, html};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use maud::{Markup, Render, html};
 use unrouted_broker::gate::Mode;
 use unrouted_core::{ExchangeType, Name, Table, Value};
 
@@ -10,6 +13,7 @@ use super::notice::{Notice, Tone};
 use super::params::Params;
 use super::problem::Problem;
 use super::request::PageRequest;
+use super::sent_forms::NUMBER_FIELD;
 use crate::header;
 
 /// The types that a form offers for a header or an argument.
@@ -23,6 +27,11 @@ const VALUE_TYPES: [&str; 7] = [
     "json",
 ];
 
+/// Holds a hash of what a page has shown that its form will do.
+pub(super) const SHOWN_FIELD: &str = "shown";
+
+static NEXT_FORM_NUMBER: AtomicU64 = AtomicU64::new(1);
+
 pub(super) const PLUGIN_KEY_HINT: &str = "The exchange's plugin decides what the key means.";
 
 pub(super) fn csrf_token(request: &PageRequest) -> Markup {
@@ -31,6 +40,42 @@ pub(super) fn csrf_token(request: &PageRequest) -> Markup {
             input type="hidden" name="token" value=(session.csrf_token);
         }
     }
+}
+
+/// Ties a form to the preview on its page. A refresh updates the preview but not this field, since
+/// the user may not have read the update.
+pub(super) fn shown(preview: impl Hash) -> Markup {
+    html! { input type="hidden" name=(SHOWN_FIELD) value=(hash_of(preview)) data-kept; }
+}
+
+/// Whether the form came from a page with this preview. A script has been shown nothing, and
+/// passes.
+pub(super) fn was_shown(params: &Params, preview: impl Hash) -> bool {
+    let shown = params.get(SHOWN_FIELD);
+    shown.is_none_or(|shown| shown == *hash_of(preview))
+}
+
+pub(super) fn hash_of(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:x}", hasher.finish())
+}
+
+/// Reads a number that may be left out. `label` names its field in the error.
+pub(super) fn read_number<T: std::str::FromStr>(
+    params: &Params,
+    field: &str,
+    label: &str,
+) -> Result<Option<T>, Problem> {
+    let Some(text) = params.non_blank(field) else {
+        return Ok(None);
+    };
+    let number = text.parse().map_err(|_| {
+        Problem::bad_request(format!(
+            "{text:?} does not fit the field \"{label}\". Enter a whole number in its range."
+        ))
+    })?;
+    Ok(Some(number))
 }
 
 /// A text input that keeps the value that was sent. The hint may be empty.
@@ -185,7 +230,8 @@ fn sent_rows(params: &Params) -> Vec<TypedRow> {
 /// Inputs for headers or arguments: the rows that were sent, and an empty one.
 pub(super) fn typed_rows(params: &Params, legend: &str) -> Markup {
     html! {
-        fieldset .rows {
+        // A refresh must leave the rows that the user has added.
+        fieldset .rows data-kept {
             legend { (legend) }
             @for row in sent_rows(params) {
                 (row.inputs())
@@ -218,10 +264,9 @@ pub(super) enum ReasonNeed {
 }
 
 pub(super) fn reason(request: &PageRequest, need: ReasonNeed) -> Markup {
-    let mode = request.write_access.known().map(|guards| guards.mode);
     let is_required = match need {
         ReasonNeed::Required => true,
-        ReasonNeed::RequiredIfGuarded => mode == Some(Mode::Guarded),
+        ReasonNeed::RequiredIfGuarded => request.is_guarded(),
         ReasonNeed::Optional => false,
     };
     html! {
@@ -229,7 +274,7 @@ pub(super) fn reason(request: &PageRequest, need: ReasonNeed) -> Markup {
             span {
                 "Reason"
                 @if !is_required {
-                    span .muted { " (optional)" }
+                    span .muted.optional { " (optional)" }
                 }
             }
             input name="reason" value=(request.params().text("reason")) required[is_required]
@@ -246,16 +291,25 @@ pub(super) enum ButtonStyle {
     Danger,
 }
 
-/// The button that sends a write, and the token that the write needs.
+/// The token that a write needs, and the number by which it is known if it arrives again.
+pub(super) fn write_tokens(request: &PageRequest) -> Markup {
+    let number = NEXT_FORM_NUMBER.fetch_add(1, Ordering::Relaxed);
+    html! {
+        (csrf_token(request))
+        input type="hidden" name=(NUMBER_FIELD) value=(number) data-kept;
+    }
+}
+
+/// The button that sends a write, and its tokens.
 ///
 /// The button stays enabled even if a guard will refuse, because the server enforces the guards.
-pub(super) fn submit(request: &PageRequest, label: &str, style: ButtonStyle) -> Markup {
+pub(super) fn submit(request: &PageRequest, label: impl Render, style: ButtonStyle) -> Markup {
     let class = match style {
         ButtonStyle::Primary => "primary",
         ButtonStyle::Danger => "danger",
     };
     html! {
-        (csrf_token(request))
+        (write_tokens(request))
         button #submit .(class) disabled[request.is_recording()] { (label) }
     }
 }
@@ -265,7 +319,7 @@ pub(super) fn writes_off_notice(request: &PageRequest) -> Markup {
     html! {
         @if request.is_recording() {
             (Notice::new(Tone::Info, "This is a recording", "There is no broker to write to."))
-        } @else if !request.are_writes_allowed() && !request.is_post() {
+        } @else if !request.are_writes_allowed() {
             (Notice::new(Tone::Warning, "Writes are off", why_writes_are_off(request))
                 .and("Until then, the console refuses this form."))
         }

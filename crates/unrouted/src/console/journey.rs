@@ -1,13 +1,14 @@
-//! Shows in brief where a message goes on to from its first queues, and how it can still be lost.
+//! Shows where a message goes on to from its first queues, and how it can still be lost.
 //!
 //! The steps of a journey form a tree, in which each step stands after its parent.
 
 use maud::{Markup, html};
 use unrouted_core::explain::{Ending, Explanation, JourneyEvent, JourneyStep};
 
+use super::prose::prose;
 use super::widgets::more_items;
 
-const MAX_STEPS: usize = 25;
+const MAX_STEPS: usize = 100;
 const MAX_RISKS: usize = 10;
 
 pub(super) fn steps(explanation: &Explanation) -> Markup {
@@ -54,7 +55,7 @@ fn step_text(step: &JourneyStep) -> Markup {
         span .bad-text[is_drop].warning-text[is_doubtful] {
             @if !is_queue { "→ " }
             @if !step.is_certain { "perhaps: " }
-            (step.summary)
+            (prose(&step.summary))
         }
     }
 }
@@ -66,7 +67,7 @@ pub(super) fn risks(explanation: &Explanation) -> Markup {
             h3 { "Risks" }
             ul .hints {
                 @for risk in risks.iter().take(MAX_RISKS) {
-                    li { (risk.message) }
+                    li { (prose(&risk.message)) }
                 }
                 (more_items(risks.len(), MAX_RISKS))
             }
@@ -78,10 +79,10 @@ pub(super) fn risks(explanation: &Explanation) -> Markup {
 pub(super) fn caveats(explanation: &Explanation) -> Markup {
     html! {
         @for caveat in &explanation.journey.caveats {
-            p .muted { (caveat) }
+            p .muted { (prose(caveat)) }
         }
         @for gap in &explanation.journey.not_examined {
-            p .warning-text { "Not examined: " (gap) }
+            p .warning-text { "Not examined: " (prose(gap)) }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What surrounds every page: the sidebar, the top bar, and warnings that the page is out of date.
+//! What surrounds every page: the sidebar and the top bar.
 //!
 //! A *recording* is a console that shows files or the demo, and has no broker.
 
@@ -6,15 +6,14 @@ use maud::{DOCTYPE, Markup, html};
 use unrouted_broker::gate::{GuardStatus, Mode};
 use unrouted_core::Severity;
 
-use super::fields;
-use super::notice::{Notice, Tone};
+use super::connection::Connection;
+use super::link::{PageLink, page_of_form};
+use super::notice::Tone;
 use super::request::{PageRequest, WriteAccess};
-use super::state::ConsoleSource;
 use super::widgets::{self, badge};
-use crate::clock;
+use super::{alerts, fields};
 
-/// `console.js` sends this header when it refreshes a page in the background.
-const REFRESH_HEADER: &str = "unrouted-refresh";
+const CONNECTIONS_ICON: &str = "M2 2.5h14v5H2zM2 10.5h14v5H2zM5 5h.2M5 13h.2";
 
 /// An entry of the sidebar.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +83,7 @@ pub(super) fn document(title: &str, body: Markup) -> Markup {
                 link rel="icon" href="/icon.svg";
                 link rel="stylesheet" href="/console.css";
                 script src="/console.js" {}
+                script src="/refresh.js" type="module" {}
                 script src="/graph.js" type="module" {}
             }
             body { (body) }
@@ -107,60 +107,61 @@ pub(super) fn frame(
 ) -> Markup {
     // A recording changes only once, when its index is ready.
     let can_change = !request.is_recording() || request.indexed_check().is_none();
-    let should_refresh = can_change && !request.is_post();
-    // If the page has `data-refreshes`, `console.js` fetches it again in the background, and
-    // replaces the parts that have `data-live`.
+    let sidebar = html! {
+        a .brand href=(request.link("/")) { (brand()) }
+        (navigation(request, section))
+        (account(request))
+    };
+    let column = html! {
+        (top_bar(request, section.unwrap_or(NavSection::Overview)))
+        main #content .stale[!request.is_check_current()] tabindex="-1"
+            data-refreshes[can_change] data-address=[address_of_answer(request)] {
+            #alerts {
+                (alerts::for_failed_refresh())
+                (alerts::about_broker(request))
+            }
+            (alerts::answer(request))
+            #page { (content) }
+        }
+    };
+    with_sidebar(title, sidebar, column)
+}
+
+/// The frame of the one page that belongs to no connection.
+pub(super) fn frame_of_all_connections(content: Markup) -> Markup {
+    let sidebar = html! {
+        a .brand href="/connections" { (brand()) }
+        nav aria-label="Sections" { (all_connections_link(true)) }
+        .account { (theme_button()) }
+    };
+    let column = html! {
+        main #content tabindex="-1" data-refreshes {
+            #alerts { (alerts::for_failed_refresh()) }
+            #page { (content) }
+        }
+    };
+    with_sidebar("All connections", sidebar, column)
+}
+
+fn with_sidebar(title: &str, sidebar: Markup, column: Markup) -> Markup {
     let body = html! {
         a .skip href="#content" { "Skip to the content" }
-        aside .sidebar {
-            a .brand href=(request.link("/")) { (brand()) }
-            (navigation(request, section))
-            (account(request))
-        }
-        .column {
-            (top_bar(request, section))
-            main #content tabindex="-1" data-refreshes[should_refresh] {
-                #offline hidden { (offline_notice()) }
-                #staleness data-live { (staleness_notice(request)) }
-                @if let Some(notice) = take_write_notice(request) {
-                    (notice)
-                }
-                (content)
-            }
-        }
+        aside .sidebar { (sidebar) }
+        .column { (column) }
     };
     document(title, body)
 }
 
-/// The result of the user's last write, which is shown once.
-fn take_write_notice(request: &PageRequest) -> Option<Notice> {
-    // A background refresh in another tab must not take the notice away.
-    if request.browser.headers.contains_key(REFRESH_HEADER) {
+/// Where a GET finds the page that answers this POST.
+fn address_of_answer(request: &PageRequest) -> Option<PageLink> {
+    if !request.is_post() {
         return None;
     }
-    request.session()?.take_notice()
-}
-
-/// `console.js` shows this when a refresh fails.
-fn offline_notice() -> Notice {
-    let text = "The console does not answer. The page keeps trying to reach it. If this lasts, \
-        check your network, and that unrouted serve is still running.";
-    Notice::new(Tone::Bad, "This page is out of date", text)
-}
-
-fn staleness_notice(request: &PageRequest) -> Markup {
-    let Err(why) = request.status().current() else {
-        return html! {};
-    };
-    // Before the first check, the page itself says what is wrong.
-    let Some(check) = request.last_check() else {
-        return html! {};
-    };
-    let age = format!(
-        "This page shows the check from {}.",
-        clock::to_rfc3339(check.time)
-    );
-    html! { (Notice::new(Tone::Bad, "The broker cannot be read", why).and(&age)) }
+    let path = request.browser.uri.path();
+    let link = request.link(page_of_form(path).unwrap_or(path));
+    // A form that was not taken has no answer to find, which is what its page says.
+    let id = request.sent.as_ref().map_or("none", |form| &form.id);
+    Some(link.with("sent", id.as_bytes()))
 }
 
 fn navigation(request: &PageRequest, current: Option<NavSection>) -> Markup {
@@ -169,21 +170,35 @@ fn navigation(request: &PageRequest, current: Option<NavSection>) -> Markup {
         .filter(|finding| finding.severity == Severity::Error)
         .count();
     html! {
-        nav #sections data-live aria-label="Sections" {
+        nav #sections aria-label="Sections" {
+            @if request.console.has_several() {
+                (all_connections_link(false))
+            }
             @for section in NavSection::ALL {
                 @let aria_current = (current == Some(section)).then_some("page");
                 a href=(request.link(section.path())) aria-current=[aria_current] {
-                    svg viewBox="0 0 18 18" aria-hidden="true" {
-                        path d=(section.icon()) {}
-                    }
+                    (icon(section.icon()))
                     (section.label())
                     @if section == NavSection::Findings && errors > 0 {
-                        span .count title="Errors in this vhost" { (errors) }
+                        span .count { span .visually-hidden { "Errors in this vhost: " } (errors) }
                     }
                 }
             }
         }
     }
+}
+
+fn all_connections_link(is_current: bool) -> Markup {
+    html! {
+        a href="/connections" aria-current=[is_current.then_some("page")] {
+            (icon(CONNECTIONS_ICON))
+            "All connections"
+        }
+    }
+}
+
+fn icon(path: &str) -> Markup {
+    html! { svg viewBox="0 0 18 18" aria-hidden="true" { path d=(path) {} } }
 }
 
 fn account(request: &PageRequest) -> Markup {
@@ -191,23 +206,27 @@ fn account(request: &PageRequest) -> Markup {
         .account {
             @if let Some(rights) = request.rights() {
                 span title="Your RabbitMQ account" { (rights.user) }
-                form method="post" action="/sign-out" {
+                form method="post" action=(request.connection.link("/sign-out")) {
                     (fields::csrf_token(request))
                     button .quiet { "Sign out" }
                 }
             }
-            button #theme .quiet type="button" { "Light or dark" }
+            (theme_button())
         }
     }
 }
 
-fn top_bar(request: &PageRequest, section: Option<NavSection>) -> Markup {
+fn theme_button() -> Markup {
+    html! { button #theme .quiet type="button" { "Light or dark" } }
+}
+
+fn top_bar(request: &PageRequest, section: NavSection) -> Markup {
     html! {
-        header #context .top data-live {
+        header #context .top {
             span .label { "Connection" }
-            (connection(request))
+            (connection(request, section))
             span .label { "Vhost" }
-            (vhost_menu(request, section.unwrap_or(NavSection::Overview)))
+            (vhost_menu(request, section))
             span .spacer {}
             @if !request.is_recording() {
                 (check_time(request))
@@ -220,24 +239,54 @@ fn top_bar(request: &PageRequest, section: Option<NavSection>) -> Markup {
     }
 }
 
-fn connection(request: &PageRequest) -> Markup {
+/// A console's only connection has the name that the journal knows it by.
+pub(super) fn connection_name<'a>(connection: &'a Connection, access: &'a WriteAccess) -> &'a str {
+    match access.known() {
+        Some(guards) if connection.id.is_none() => &guards.connection,
+        _ => connection.title(),
+    }
+}
+
+fn connection(request: &PageRequest, section: NavSection) -> Markup {
+    let name = connection_name(&request.connection, &request.write_access);
     html! {
-        @if let ConsoleSource::Recording { name } = &request.console.source {
+        @if request.console.has_several() {
+            (connection_menu(request, name, section))
+        } @else {
             strong { (name) }
-            (badge(Tone::Info, "recording · read-only"))
-        } @else if let WriteAccess::Known(guards) = &request.write_access {
-            strong { (guards.connection) }
-            (environment_badges(guards))
-        } @else if let WriteAccess::JournalFailed(error) = &request.write_access {
-            span title=(error) {
-                (badge(Tone::Bad, "writes are off: the journal cannot be read"))
+        }
+        (access_badges(&request.write_access))
+    }
+}
+
+/// Each entry opens the same section of another connection.
+fn connection_menu(request: &PageRequest, name: &str, section: NavSection) -> Markup {
+    html! {
+        details #switcher .menu.chooser {
+            summary { strong { (name) } }
+            .items {
+                @for connection in &request.console.connections {
+                    a href=(connection.link(section.path())) { (connection.title()) }
+                }
+                a href="/connections" { "All connections" }
             }
         }
     }
 }
 
+/// Whether writes are possible, and under which guard.
+pub(super) fn access_badges(access: &WriteAccess) -> Markup {
+    match access {
+        WriteAccess::Recording => badge(Tone::Info, "recording · read-only"),
+        WriteAccess::Known(guards) => environment_badges(guards),
+        WriteAccess::JournalFailed(_) => {
+            badge(Tone::Bad, "writes are off: the journal cannot be read")
+        }
+    }
+}
+
 /// The connection's environment and mode, and whether it is frozen.
-pub(super) fn environment_badges(guards: &GuardStatus) -> Markup {
+fn environment_badges(guards: &GuardStatus) -> Markup {
     let environment = guards.environment.as_deref().unwrap_or("no environment");
     let (tone, mode) = match guards.mode {
         Mode::Open => (Tone::Neutral, "open"),
@@ -255,7 +304,7 @@ pub(super) fn environment_badges(guards: &GuardStatus) -> Markup {
 /// Each entry opens the same section in another vhost.
 fn vhost_menu(request: &PageRequest, section: NavSection) -> Markup {
     html! {
-        details .menu.vhosts {
+        details #vhosts .menu.chooser {
             summary { (widgets::name(&request.vhost)) }
             .items {
                 @for vhost in request.visible_vhosts() {
@@ -272,7 +321,7 @@ fn check_time(request: &PageRequest) -> Markup {
     html! {
         @if let Some(check) = request.last_check() {
             span .muted {
-                "Checked at " time { (clock::time_of_day(check.time)) " UTC" }
+                "Checked at " (widgets::time_of_day(check.time))
             }
         }
     }

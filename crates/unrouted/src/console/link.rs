@@ -33,6 +33,12 @@ impl PageLink {
         self
     }
 
+    /// Adds a value to those that the field has.
+    pub(super) fn and(mut self, field: &str, value: &[u8]) -> Self {
+        self.params.add(field, value);
+        self
+    }
+
     pub(super) fn without(mut self, field: &str) -> Self {
         self.params.remove(field);
         self
@@ -63,6 +69,16 @@ impl fmt::Display for PageLink {
 
 fn encode(bytes: &[u8]) -> String {
     byte_serialize(bytes).collect()
+}
+
+/// The page that shows the form which is sent to this path. `None` if that is no form.
+pub(super) fn page_of_form(path: &str) -> Option<&str> {
+    match path {
+        "/thaw" => Some("/freeze"),
+        "/bind" | "/catch" | "/delete-exchange" | "/freeze" | "/get" | "/publish" | "/repair"
+        | "/replay" | "/unbind" => Some(path),
+        _ => None,
+    }
 }
 
 /// Returns `target` if it is a path on this site, and otherwise `/`. Without this check, anyone

@@ -1,9 +1,10 @@
 //! Searching, sorting and paging of a list. The URL holds all of that state.
 
 use maud::{Markup, html};
+use unrouted_core::Name;
 
 use super::request::PageRequest;
-use super::widgets::number;
+use super::widgets::{exchange_title, number};
 
 const ROWS_PER_PAGE: usize = 50;
 
@@ -47,6 +48,16 @@ impl<'a> Listing<'a> {
             let lowercase = String::from_utf8_lossy(text).to_lowercase();
             lowercase.contains(&self.search)
         })
+    }
+
+    /// Whether the search finds a queue or an exchange, by its name or by what the page shows.
+    pub(super) fn matches_name(&self, name: &Name) -> bool {
+        !self.is_searching() || self.matches(&[name, exchange_title(name).as_bytes()])
+    }
+
+    /// As [`Self::matches`], for the texts of a row in the order in which the page shows them.
+    pub(super) fn matches_shown(&self, shown_texts: &[String]) -> bool {
+        self.matches(&[shown_texts.join(" ").as_bytes()])
     }
 
     pub(super) fn search_form(&self, label: &str) -> Markup {

@@ -15,11 +15,12 @@ use axum::response::{IntoResponse, Redirect, Response};
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::timeout;
 
-use super::link::PageLink;
+use super::connection::Connection;
+use super::pages::sign_in;
 use super::params::Params;
-use super::request::{BrowserRequest, PageRequest, SignedInUser};
+use super::request::{BrowserRequest, PageRequest};
+use super::security;
 use super::state::Console;
-use super::{reply, security};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// How long a client may take for each of the TLS handshake, the headers and the body.
@@ -60,13 +61,13 @@ pub(super) async fn require_own_site(
     let headers = request.headers();
     let Some(site) = console.exposure.requested_site(headers) else {
         let text = "This console does not answer to this host name. Open its public address, or \
-                    start it with this address as --public-url.";
+                    start it with this address as its public URL.";
         return (StatusCode::MISDIRECTED_REQUEST, text).into_response();
     };
     if request.method() == Method::POST && !console.exposure.is_same_origin(&site, headers) {
         let text = "This form seems to come from another site, so nothing was changed. Open the \
                     form in the console itself. If you did, ask the person who runs this console \
-                    to check --public-url.";
+                    to check its public URL.";
         return (StatusCode::FORBIDDEN, text).into_response();
     }
     next.run(request).await
@@ -87,7 +88,7 @@ pub(super) async fn read_form(
     };
     let Ok(body) = body else {
         let text = "The form is larger than 1 MiB or arrived incomplete, so nothing was changed. \
-                    Send it again, or use `unrouted publish` for a large message.";
+                    Send it again, or use the command line for a large message.";
         return (StatusCode::PAYLOAD_TOO_LARGE, text).into_response();
     };
     let mut params = Params::default();
@@ -128,56 +129,45 @@ pub(super) async fn run_to_completion(
     task.await.unwrap_or_else(panic_response)
 }
 
-/// Requires a signed-in user, unless the console shows a recording, and requires that user's token
-/// in every POST. Then it adds a `PageRequest` to the request.
-pub(super) async fn require_user(
+/// Adds the `Arc<Connection>` that the request is for. Without one, the user must choose one.
+pub(super) async fn require_connection(
     State(console): State<Arc<Console>>,
     Extension(browser): Extension<Arc<BrowserRequest>>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    // `authenticate` blocks, because it may ask the broker and it reads the journal.
-    match spawn_blocking(|| authenticate(console, browser)).await {
+    let Some(connection) = console.connection_for(&browser.params) else {
+        if browser.method != Method::POST {
+            return Redirect::to("/connections").into_response();
+        }
+        let text = "This form names no connection of this console, so nothing was changed.";
+        return (StatusCode::NOT_FOUND, text).into_response();
+    };
+    request.extensions_mut().insert(Arc::clone(connection));
+    next.run(request).await
+}
+
+/// Requires a signed-in user, unless the connection is a recording. Then it adds a `PageRequest` to
+/// the request.
+pub(super) async fn require_user(
+    State(console): State<Arc<Console>>,
+    Extension(connection): Extension<Arc<Connection>>,
+    Extension(browser): Extension<Arc<BrowserRequest>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let authenticate = move || {
+        PageRequest::authenticate(&console, &connection, &browser)
+            .ok_or_else(|| sign_in::link_for(&connection, &browser))
+    };
+    match spawn_blocking(authenticate).await {
         Ok(Ok(page_request)) => {
             request.extensions_mut().insert(page_request);
             next.run(request).await
         }
-        Ok(Err(refusal)) => *refusal,
+        Ok(Err(sign_in)) => Redirect::to(&sign_in.to_string()).into_response(),
         Err(panic) => panic_response(panic),
     }
-}
-
-fn authenticate(
-    console: Arc<Console>,
-    browser: Arc<BrowserRequest>,
-) -> Result<PageRequest, Box<Response>> {
-    let user = signed_in_user(&console, &browser);
-    if user.is_none() && console.live().is_some() {
-        return Err(Box::new(redirect_to_sign_in(&browser)));
-    }
-    let request = PageRequest::new(console, browser, user);
-    if request.is_post()
-        && let Err(problem) = request.require_csrf_token()
-    {
-        return Err(Box::new(reply::respond(&request, Err(problem))));
-    }
-    Ok(request)
-}
-
-fn signed_in_user(console: &Console, browser: &BrowserRequest) -> Option<SignedInUser> {
-    let session = console.sessions.find(&browser.headers)?;
-    let rights = console.current_rights(&session)?;
-    Some(SignedInUser { session, rights })
-}
-
-fn redirect_to_sign_in(browser: &BrowserRequest) -> Response {
-    // A redirect cannot repeat a POST, so the user then continues at the overview.
-    let next = match browser.uri.path_and_query() {
-        Some(wanted) if browser.method != Method::POST => wanted.as_str(),
-        _ => "/",
-    };
-    let link = PageLink::new("/sign-in", Params::default()).with("next", next.as_bytes());
-    Redirect::to(&link.to_string()).into_response()
 }
 
 /// Makes a response on a thread that may block.

@@ -3,7 +3,8 @@
 use maud::{Markup, Render, html};
 use unrouted_core::Severity;
 
-use crate::render::verdict::VerdictKind;
+use super::prose::{as_sentence, prose};
+use crate::render::verdict::{Verdict, VerdictKind};
 
 /// The colour of a notice or a badge.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +48,7 @@ impl From<VerdictKind> for Tone {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Notice {
     tone: Tone,
     pub(super) title: String,
@@ -58,7 +60,7 @@ impl Notice {
         Self {
             tone,
             title: title.into(),
-            text: sentence(text.as_ref()),
+            text: as_sentence(text.as_ref()),
         }
     }
 
@@ -66,9 +68,15 @@ impl Notice {
     pub(super) fn and(mut self, more: &str) -> Self {
         if !more.is_empty() {
             self.text.push(' ');
-            self.text.push_str(&sentence(more));
+            self.text.push_str(&as_sentence(more));
         }
         self
+    }
+}
+
+impl From<&Verdict> for Notice {
+    fn from(verdict: &Verdict) -> Self {
+        Self::new(verdict.kind().into(), verdict.word, &verdict.text)
     }
 }
 
@@ -80,27 +88,9 @@ impl Render for Notice {
         };
         html! {
             .notice.(self.tone.css_class()) role=(role) {
-                strong { (self.title) }
-                p { (self.text) }
+                strong { (prose(&self.title)) }
+                p { (prose(&self.text)) }
             }
         }
     }
-}
-
-/// Adds a capital and a full stop where they are missing. The libraries write their messages
-/// without them, to follow a label such as `error:`.
-pub(super) fn sentence(text: &str) -> String {
-    let mut sentence = text.trim().to_owned();
-    if sentence.is_empty() {
-        return sentence;
-    }
-    // A name such as `rabbit@host` or `x-match` must keep its case.
-    let first_word = sentence.split([' ', ':']).next().unwrap_or_default();
-    if first_word.bytes().all(|byte| byte.is_ascii_lowercase()) {
-        sentence[..1].make_ascii_uppercase();
-    }
-    if !sentence.ends_with('.') {
-        sentence.push('.');
-    }
-    sentence
 }

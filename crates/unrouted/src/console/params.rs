@@ -5,7 +5,7 @@ use percent_encoding::percent_decode;
 use unrouted_core::Name;
 
 /// Fields and their values, in the order in which they were sent. A field may repeat.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Hash)]
 pub(super) struct Params(Vec<(Name, Name)>);
 
 impl Params {
@@ -25,11 +25,20 @@ impl Params {
     /// Replaces all values of the field with one.
     pub(super) fn set(&mut self, field: &str, value: &[u8]) {
         self.remove(field);
+        self.add(field, value);
+    }
+
+    pub(super) fn add(&mut self, field: &str, value: &[u8]) {
         self.0.push((field.into(), value.into()));
     }
 
     pub(super) fn remove(&mut self, field: &str) {
         self.0.retain(|(name, _)| name != field);
+    }
+
+    pub(super) fn keep_only(&mut self, fields: &[&str]) {
+        self.0
+            .retain(|(name, _)| fields.iter().any(|field| name == *field));
     }
 
     pub(super) fn pairs(&self) -> &[(Name, Name)] {

@@ -9,7 +9,9 @@ use unrouted_broker::gate::GateError;
 
 use super::advice;
 use super::notice::{Notice, Tone};
+use crate::error_text;
 
+#[derive(Clone)]
 pub(super) struct Problem {
     pub(super) status: StatusCode,
     pub(super) notice: Notice,
@@ -39,8 +41,22 @@ impl Problem {
     pub(super) fn only_a_recording() -> Self {
         Self::forbidden(
             "This console shows a recording, so there is no broker to change. To make changes, \
-             start `unrouted serve` with --api.",
+             start the console with the address of a broker.",
         )
+    }
+
+    /// For a form whose preview no longer says what it would do.
+    pub(super) fn changed_since_shown() -> Self {
+        let text = "What this form would do has changed since you opened it, so nothing was \
+                    changed. Read the page again, and send the form if you still want that.";
+        Self::new(StatusCode::CONFLICT, "The broker has changed", text)
+    }
+
+    pub(super) fn no_random_numbers(error: getrandom::Error) -> Self {
+        std::io::Error::other(format!(
+            "the console's machine gave no random numbers: {error}"
+        ))
+        .into()
     }
 
     /// For data that a later check may bring. The page reloads itself until then.
@@ -84,5 +100,11 @@ impl From<std::io::Error> for Problem {
         let status = StatusCode::INTERNAL_SERVER_ERROR;
         Self::new(status, "The request failed", error)
             .and("If this happens again, show this message to the person who runs this console.")
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        std::io::Error::other(error_text::describe(&error)).into()
     }
 }

@@ -1,22 +1,19 @@
 //! What a page's function returns, and how that becomes an HTTP response.
 
 use axum::http::{StatusCode, header};
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
-use url::{Position, Url};
 
+use super::answer::Answer;
 use super::layout::{self, NavSection};
-use super::link::{PageLink, local_path};
-use super::notice::Notice;
 use super::problem::Problem;
 use super::request::PageRequest;
 
 pub(super) type PageResult = Result<PageReply, Problem>;
+pub(super) type FormResult = Result<Answer, Problem>;
 
 pub(super) enum PageReply {
     Html(HtmlPage),
-    /// Follows a write, so that a reload does not repeat it. The next page shows the notice.
-    Redirect(PageLink, Notice),
     Download {
         file_name: &'static str,
         content_type: &'static str,
@@ -50,14 +47,6 @@ impl HtmlPage {
             status: StatusCode::OK,
         }
     }
-
-    /// For a form that is shown again, together with its problem.
-    pub(super) fn with_status_of(mut self, problem: Option<&Problem>) -> Self {
-        if let Some(problem) = problem {
-            self.status = problem.status;
-        }
-        self
-    }
 }
 
 impl From<HtmlPage> for PageReply {
@@ -71,13 +60,12 @@ pub(super) fn respond(request: &PageRequest, result: PageResult) -> Response {
     match reply {
         PageReply::Html(page) => {
             let document = layout::frame(request, page.section, &page.title, page.body);
-            (page.status, Html(document.into_string())).into_response()
-        }
-        PageReply::Redirect(link, notice) => {
-            if let Some(session) = request.session() {
-                session.keep_notice(notice);
-            }
-            Redirect::to(&link.to_string()).into_response()
+            // The status of a POST says what became of the write, whatever its page can show.
+            let status = match request.sent.as_ref().and_then(|form| form.answer.get()) {
+                Some(answer) if request.is_post() => answer.status,
+                _ => page.status,
+            };
+            (status, Html(document.into_string())).into_response()
         }
         PageReply::Download {
             file_name,
@@ -97,24 +85,15 @@ pub(super) fn respond(request: &PageRequest, result: PageResult) -> Response {
 
 fn problem_page(request: &PageRequest, problem: &Problem) -> HtmlPage {
     let body = html! {
-        div #problem data-until-ready[problem.may_pass_by_itself()] {
+        div #problem data-changes-soon[problem.may_pass_by_itself()] {
             (problem.notice)
         }
-        @if let Some(form) = path_of_sent_form(request) {
-            p { a href=(form) { "Back to the form" } }
-        } @else if !request.visible_vhosts().is_empty() {
-            p { a href="/" { "Back to the overview" } }
+        @if !request.visible_vhosts().is_empty() {
+            p { a href=(request.connection.link("/")) { "Back to the overview" } }
         }
     };
-    HtmlPage::without_section(&problem.notice.title, body).with_status_of(Some(problem))
-}
-
-/// The page that a POST was sent from.
-fn path_of_sent_form(request: &PageRequest) -> Option<String> {
-    if !request.is_post() {
-        return None;
+    HtmlPage {
+        status: problem.status,
+        ..HtmlPage::without_section(&problem.notice.title, body)
     }
-    let referrer = request.browser.headers.get(header::REFERER)?;
-    let url = Url::parse(referrer.to_str().ok()?).ok()?;
-    Some(local_path(&url[Position::BeforePath..]).to_owned())
 }

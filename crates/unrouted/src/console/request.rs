@@ -7,20 +7,32 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::{HeaderMap, Method, Uri};
+use tokio::time::timeout;
 use unrouted_broker::Rights;
-use unrouted_broker::gate::{Action, Author, Gate, GuardStatus};
-use unrouted_core::{Destination, Finding, Name};
+use unrouted_broker::gate::{Action, Author, Gate, GuardStatus, Mode};
+use unrouted_core::{Destination, Finding, Gap, Name, Queue};
 
 use super::advice;
+use super::answer::Detail;
+use super::connection::{Connection, SignedInUser};
 use super::feed::{IndexedCheck, IndexedStatus};
 use super::link::PageLink;
 use super::params::Params;
 use super::problem::Problem;
+use super::sent_forms::SentForm;
 use super::sessions::UserSession;
 use super::state::Console;
+use crate::fleet::side_by_side;
+use crate::render::verdict::Verdict;
 use crate::watch::{CheckedSnapshot, WatchStatus};
+
+/// `refresh.js` sends this header when it fetches a page in the background.
+const REFRESH_HEADER: &str = "unrouted-refresh";
+/// A page does not wait longer than this for a check. It shows the check when that has ended.
+const LONGEST_WAIT_FOR_CHECK: Duration = Duration::from_secs(10);
 
 const NO_VHOST_PERMISSION: &str = "the account has no permission for this vhost, or the broker no \
     longer accepts its login. Sign in again, or ask a RabbitMQ administrator to check the account";
@@ -35,10 +47,10 @@ pub(super) struct BrowserRequest {
     pub(super) client: IpAddr,
 }
 
-#[derive(Clone)]
-pub(super) struct SignedInUser {
-    pub(super) session: Arc<UserSession>,
-    pub(super) rights: Arc<Rights>,
+impl BrowserRequest {
+    pub(super) fn is_refresh(&self) -> bool {
+        self.headers.contains_key(REFRESH_HEADER)
+    }
 }
 
 /// What the guards and freezes allow.
@@ -52,8 +64,8 @@ pub(super) enum WriteAccess {
 }
 
 impl WriteAccess {
-    fn read(console: &Console) -> Self {
-        let Some(live) = console.live() else {
+    pub(super) fn read(connection: &Connection) -> Self {
+        let Some(live) = connection.live() else {
             return Self::Recording;
         };
         match live.gate.guard_status() {
@@ -70,11 +82,14 @@ impl WriteAccess {
     }
 }
 
-/// All that a page is given. Only `middleware::require_user` makes one.
+/// All that a page is given. Its user is signed in, or its connection is a recording.
 #[derive(Clone)]
 pub(super) struct PageRequest {
     pub(super) console: Arc<Console>,
+    pub(super) connection: Arc<Connection>,
     pub(super) browser: Arc<BrowserRequest>,
+    /// The form that this page answers. It was sent with this request, or with an earlier one.
+    pub(super) sent: Option<Arc<SentForm>>,
     /// The vhost that was asked for. The user may have no permission for it.
     pub(super) vhost: Name,
     pub(super) write_access: WriteAccess,
@@ -85,30 +100,71 @@ pub(super) struct PageRequest {
 }
 
 impl PageRequest {
-    pub(super) fn new(
-        console: Arc<Console>,
-        browser: Arc<BrowserRequest>,
-        user: Option<SignedInUser>,
-    ) -> Self {
+    /// `None` if the user must sign in first. This blocks, because it may ask the broker, and it
+    /// reads the journal.
+    pub(super) fn authenticate(
+        console: &Arc<Console>,
+        connection: &Arc<Connection>,
+        browser: &Arc<BrowserRequest>,
+    ) -> Option<Self> {
+        let user = console.block_on(connection.signed_in_user(&browser.headers));
+        if user.is_none() && connection.live().is_some() {
+            return None;
+        }
         let mut request = Self {
-            indexed: console.feed.latest(),
-            write_access: WriteAccess::read(&console),
+            indexed: connection.feed.latest(),
+            write_access: WriteAccess::read(connection),
             vhost: Name::default(),
-            console,
-            browser,
+            console: Arc::clone(console),
+            connection: Arc::clone(connection),
+            browser: Arc::clone(browser),
+            sent: None,
             user,
         };
-        request.vhost = match request.params().get("vhost") {
-            Some(vhost) => vhost,
-            None => request.default_vhost(),
-        };
-        request
+        request.choose_vhost();
+        Some(request)
+    }
+
+    /// One request for each connection, with `None` where the browser is not signed in. They are
+    /// made side by side, so that a broker which hangs holds up no other.
+    pub(super) fn for_each_connection(
+        console: &Arc<Console>,
+        browser: &Arc<BrowserRequest>,
+    ) -> Vec<Option<Self>> {
+        side_by_side(&console.connections, |connection| {
+            Self::authenticate(console, connection, browser)
+        })
+    }
+
+    /// The same request for each other connection that the browser is signed in to.
+    pub(super) fn for_other_connections(&self) -> Vec<Self> {
+        if !self.console.has_several() {
+            return Vec::new();
+        }
+        let all = Self::for_each_connection(&self.console, &self.browser);
+        let is_other = |other: &Self| !Arc::ptr_eq(&other.connection, &self.connection);
+        all.into_iter().flatten().filter(is_other).collect()
+    }
+
+    /// Makes this the page of a form, with the values that the form was sent with.
+    pub(super) fn answer_form(&mut self, form: Arc<SentForm>) {
+        self.sent = Some(form);
+        if let Some(vhost) = self.params().get("vhost") {
+            self.vhost = vhost;
+        }
     }
 
     /// Takes the latest check and freezes, which a write may have changed.
     pub(super) fn reload(&mut self) {
-        self.indexed = self.console.feed.latest();
-        self.write_access = WriteAccess::read(&self.console);
+        self.indexed = self.connection.feed.latest();
+        self.write_access = WriteAccess::read(&self.connection);
+    }
+
+    fn choose_vhost(&mut self) {
+        self.vhost = match self.params().get("vhost") {
+            Some(vhost) => vhost,
+            None => self.default_vhost(),
+        };
     }
 
     /// Prefers a vhost that has bindings, then `/`, then the first by name.
@@ -125,8 +181,16 @@ impl PageRequest {
             .is_some_and(|vhost| !vhost.bindings.is_empty())
     }
 
+    /// Those of the form that this page answers, or else those of the request.
     pub(super) fn params(&self) -> &Params {
-        &self.browser.params
+        match &self.sent {
+            Some(form) => &form.params,
+            None => &self.browser.params,
+        }
+    }
+
+    pub(super) fn answer_detail(&self) -> Option<&Detail> {
+        self.sent.as_ref()?.detail()
     }
 
     pub(super) fn is_post(&self) -> bool {
@@ -134,7 +198,7 @@ impl PageRequest {
     }
 
     pub(super) fn is_recording(&self) -> bool {
-        self.console.live().is_none()
+        self.connection.live().is_none()
     }
 
     /// The watcher's status. It covers every vhost, so filter it with [`Self::may_see`].
@@ -147,6 +211,12 @@ impl PageRequest {
         self.status().checked.as_deref()
     }
 
+    /// A queue of the chosen vhost, if the last check found it.
+    pub(super) fn checked_queue(&self, name: &Name) -> Option<&Queue> {
+        let vhost = self.last_check()?.snapshot.vhosts.get(&self.vhost)?;
+        vhost.queues.get(name)
+    }
+
     pub(super) fn indexed_check(&self) -> Option<&IndexedCheck> {
         self.indexed.check.as_deref()
     }
@@ -156,9 +226,21 @@ impl PageRequest {
         self.status().current().is_ok()
     }
 
+    /// Turns a verdict on the last check into "Unknown" if that check is out of date.
+    pub(super) fn if_current(&self, verdict: Verdict) -> Verdict {
+        if self.is_check_current() {
+            return verdict;
+        }
+        let text = format!(
+            "the last check is out of date, so the present answer is not known. At that check: {}",
+            verdict.text
+        );
+        Verdict::doubtful("Unknown", text)
+    }
+
     /// The only vhost that the console watches. `None` if it watches all.
     pub(super) fn only_watched_vhost(&self) -> Option<&Name> {
-        self.console.live()?.only_vhost.as_ref()
+        self.connection.live()?.only_vhost.as_ref()
     }
 }
 
@@ -240,6 +322,13 @@ impl PageRequest {
             })
     }
 
+    /// What could not be checked in the whole cluster, and in the vhosts that the user may see.
+    pub(super) fn visible_gaps(&self) -> impl Iterator<Item = &Gap> {
+        let checks = self.last_check().into_iter();
+        let gaps = checks.flat_map(|check| &check.report.gaps);
+        gaps.filter(|gap| gap.vhost.as_ref().is_none_or(|vhost| self.may_see(vhost)))
+    }
+
     /// The findings about the whole cluster, and about the chosen vhost.
     pub(super) fn findings_here(&self) -> impl Iterator<Item = &Finding> {
         self.visible_findings()
@@ -251,12 +340,12 @@ impl PageRequest {
 impl PageRequest {
     pub(super) fn require_csrf_token(&self) -> Result<(), Problem> {
         let session = self.session().ok_or_else(Problem::only_a_recording)?;
-        if session.has_csrf_token(&self.params().name("token")) {
+        if session.has_csrf_token(&self.browser.params.name("token")) {
             return Ok(());
         }
         Err(Problem::forbidden(
-            "This form is not from your current sign-in, so nothing was changed. Open the form \
-             again.",
+            "This form is not from your current sign-in, so it was not sent now. Send it again \
+             if you still want that.",
         ))
     }
 
@@ -276,7 +365,10 @@ impl PageRequest {
 
     /// The gate, with the user's own account and the reason from the form.
     pub(super) fn gate(&self) -> Result<Gate, Problem> {
-        let live = self.console.live().ok_or_else(Problem::only_a_recording)?;
+        let live = self
+            .connection
+            .live()
+            .ok_or_else(Problem::only_a_recording)?;
         let user = self.user.as_ref().ok_or_else(Problem::only_a_recording)?;
         let author = Author {
             actor: user.rights.user.clone(),
@@ -295,7 +387,10 @@ impl PageRequest {
     ) -> Result<Gate, Problem> {
         let gate = self.gate()?;
         let user = self.user.as_ref().ok_or_else(Problem::only_a_recording)?;
-        let rights = match self.console.reload_rights(&user.session) {
+        let rights = match self
+            .console
+            .block_on(self.connection.reload_rights(&user.session))
+        {
             Ok(rights) => rights,
             // A freeze must also work while the broker does not answer.
             Err(_) if action == Action::Freeze => Some(Arc::clone(&user.rights)),
@@ -316,6 +411,12 @@ impl PageRequest {
         Ok(gate)
     }
 
+    /// Whether every write needs a reason.
+    pub(super) fn is_guarded(&self) -> bool {
+        let guards = self.write_access.known();
+        guards.is_some_and(|guards| guards.mode == Mode::Guarded)
+    }
+
     pub(super) fn are_writes_allowed(&self) -> bool {
         self.write_access
             .known()
@@ -324,7 +425,9 @@ impl PageRequest {
 
     /// Waits for a new check, so that the next page shows the effect of a write.
     pub(super) fn wait_for_new_check(&self) {
-        self.console.block_on(self.console.feed.refresh());
+        let refresh = self.connection.feed.refresh();
+        let waiting = async { timeout(LONGEST_WAIT_FOR_CHECK, refresh).await };
+        let _ = self.console.block_on(waiting);
     }
 }
 
@@ -333,10 +436,10 @@ fn refuse(gate: &Gate, action: Action, vhost: Option<&Name>, why: &str) -> Probl
     gate.turn_down(action, vhost, action.name(), why).into()
 }
 
-// Links that stay in the chosen vhost.
+// Links that stay in the chosen connection and vhost.
 impl PageRequest {
     pub(super) fn link(&self, path: &str) -> PageLink {
-        PageLink::new(path, Params::default()).with("vhost", &self.vhost)
+        self.connection.link(path).with("vhost", &self.vhost)
     }
 
     /// A link to a page that is about one exchange, such as `/publish`.
@@ -353,8 +456,9 @@ impl PageRequest {
         }
     }
 
-    /// A link to this page, with all of its parameters.
+    /// A link to this page, with all of its parameters. It is not for a page that answers a form.
     pub(super) fn self_link(&self) -> PageLink {
-        PageLink::new(self.browser.uri.path(), self.params().clone()).with("vhost", &self.vhost)
+        PageLink::new(self.browser.uri.path(), self.browser.params.clone())
+            .with("vhost", &self.vhost)
     }
 }

@@ -1,74 +1,96 @@
 //! Which function answers which request, and which checks come first.
-//!
-//! A *recording* is a console that shows files or the demo, and has no broker.
 
-use std::pin::Pin;
 use std::sync::Arc;
 
-use axum::extract::Request;
-use axum::handler::Handler;
 use axum::http::header;
 use axum::middleware::{from_fn, from_fn_with_state, map_response};
-use axum::response::Response;
 use axum::routing::{MethodRouter, any};
 use axum::{Extension, Router};
 use unrouted_broker::gate::Action;
 
+use super::connection::Connection;
+use super::handler::{Page, PageHandler, Write};
 use super::middleware::{self, on_blocking_thread};
 use super::pages::{
-    bind, bindings, exchanges, findings, freeze, get_messages, journal, overview, publish, queue,
-    queues, remove, repair, routing, sign_in, snapshot, timeline,
+    bind, bindings, catch, connections, exchanges, findings, freeze, get_messages, journal,
+    overview, publish, queue, queues, remove, repair, replay, routing, sign_in, snapshot, timeline,
 };
 use super::problem::Problem;
-use super::reply::{self, PageResult};
+use super::reply::PageResult;
 use super::request::{BrowserRequest, PageRequest};
 use super::state::Console;
-use super::vhost_view::{VhostView, with_vhost_view};
 
-/// Add a new page here. Every route in this list is behind all the layers of [`router`].
+/// Every page that needs a signed-in user.
 fn pages() -> Router {
-    use PageHandler::{ChecksOwnRights, ReadsLog, ReadsVhost, WritesVhost};
+    use Page::{ChecksOwnRights, NeedsNoCheck, Previews, ReadsVhost};
+    use Write::{InVhost, WithOwnChecks};
+    let thaw = PageHandler {
+        page: ChecksOwnRights(freeze::show),
+        write: Some(WithOwnChecks(freeze::thaw)),
+    };
+    let sign_out = without_form(ChecksOwnRights(sign_in::sign_out));
     Router::new()
-        .route("/", get(ReadsVhost(overview::show)))
-        .route("/exchanges", get(ReadsVhost(exchanges::show)))
-        .route("/routing", get(ReadsVhost(routing::show)))
-        .route("/bindings", get(ReadsVhost(bindings::show)))
-        .route("/queues", get(ReadsVhost(queues::show)))
-        .route("/queue", get(ReadsVhost(queue::show)))
-        .route("/findings", get(ReadsVhost(findings::show)))
-        .route("/snapshot.json.gz", get(ReadsVhost(snapshot::download)))
-        .route("/timeline", get(ReadsLog(timeline::show)))
-        .route("/journal", get(ReadsLog(journal::show)))
-        .route("/journal.csv", get(ReadsLog(journal::download)))
+        .route("/", page(ReadsVhost(overview::show)))
+        .route("/exchanges", page(ReadsVhost(exchanges::show)))
+        .route("/routing", page(ReadsVhost(routing::show)))
+        .route("/bindings", page(ReadsVhost(bindings::show)))
+        .route("/queues", page(ReadsVhost(queues::show)))
+        .route("/queue", page(ReadsVhost(queue::show)))
+        .route("/findings", page(ReadsVhost(findings::show)))
+        .route("/snapshot.json.gz", page(ReadsVhost(snapshot::download)))
+        .route("/timeline", page(NeedsNoCheck(timeline::show)))
+        .route("/journal", page(NeedsNoCheck(journal::show)))
+        .route("/journal.csv", page(NeedsNoCheck(journal::download)))
         .route(
             "/bind",
-            get(ReadsVhost(bind::show)).post(WritesVhost(Action::Bind, bind::submit)),
+            form(ReadsVhost(bind::show), InVhost(Action::Bind, bind::submit)),
         )
         .route(
             "/unbind",
-            get(ReadsVhost(remove::show_unbind))
-                .post(WritesVhost(Action::Unbind, remove::submit_unbind)),
+            form(
+                Previews(remove::show_unbind),
+                InVhost(Action::Unbind, remove::submit_unbind),
+            ),
         )
         .route(
             "/delete-exchange",
-            get(ReadsVhost(remove::show_delete))
-                .post(WritesVhost(Action::DeleteExchange, remove::submit_delete)),
+            form(
+                Previews(remove::show_delete),
+                InVhost(Action::DeleteExchange, remove::submit_delete),
+            ),
+        )
+        .route(
+            "/catch",
+            form(Previews(catch::show), InVhost(Action::Catch, catch::submit)),
         )
         .route(
             "/publish",
-            get(ReadsVhost(publish::show)).post(WritesVhost(Action::Publish, publish::submit)),
+            form(
+                ReadsVhost(publish::show),
+                InVhost(Action::Publish, publish::submit),
+            ),
         )
-        .route("/get", post(WritesVhost(Action::Get, get_messages::submit)))
+        .route(
+            "/get",
+            form(
+                NeedsNoCheck(get_messages::show),
+                InVhost(Action::Get, get_messages::submit),
+            ),
+        )
+        .route(
+            "/replay",
+            form(NeedsNoCheck(replay::show), WithOwnChecks(replay::submit)),
+        )
         .route(
             "/repair",
-            get(ReadsVhost(repair::show)).post(ChecksOwnRights(repair::submit)),
+            form(Previews(repair::show), WithOwnChecks(repair::submit)),
         )
         .route(
             "/freeze",
-            get(ChecksOwnRights(freeze::show)).post(ChecksOwnRights(freeze::freeze)),
+            form(ChecksOwnRights(freeze::show), WithOwnChecks(freeze::freeze)),
         )
-        .route("/thaw", post(ChecksOwnRights(freeze::thaw)))
-        .route("/sign-out", post(ChecksOwnRights(sign_in::sign_out)))
+        .route("/thaw", any(NOT_FOUND).post(thaw))
+        .route("/sign-out", any(NOT_FOUND).post(sign_out))
         .fallback(NOT_FOUND)
 }
 
@@ -78,7 +100,9 @@ pub(super) fn router(console: &Arc<Console>) -> Router {
     let state = || Arc::clone(console);
     pages()
         .layer(from_fn_with_state(state(), middleware::require_user))
-        .merge(sign_in_routes(console))
+        .merge(sign_in_route(state()))
+        .layer(from_fn_with_state(state(), middleware::require_connection))
+        .route("/connections", connections_route(state()))
         .layer(from_fn_with_state(state(), middleware::run_to_completion))
         .layer(from_fn(middleware::require_get_or_post))
         .layer(from_fn_with_state(state(), middleware::read_form))
@@ -91,32 +115,41 @@ pub(super) fn router(console: &Arc<Console>) -> Router {
         .with_state(())
 }
 
-/// A recording has no accounts, and so no sign-in page.
-fn sign_in_routes(console: &Arc<Console>) -> Router {
-    let Some(live) = console.live() else {
+/// Files and the demo have no accounts, and so no sign-in page.
+fn sign_in_route(console: Arc<Console>) -> Router {
+    if console.connections.iter().all(|it| it.live().is_none()) {
         return Router::new();
-    };
-    let console = Arc::clone(console);
-    let live = Arc::clone(live);
-    let handler = move |Extension(browser): Extension<Arc<BrowserRequest>>| {
-        on_blocking_thread(move || sign_in::respond(&console, &live, &browser))
+    }
+    let handler = move |Extension(connection): Extension<Arc<Connection>>,
+                        Extension(browser): Extension<Arc<BrowserRequest>>| {
+        on_blocking_thread(move || sign_in::respond(&console, &connection, &browser))
     };
     Router::new().route("/sign-in", any(handler))
+}
+
+/// This page checks the user's session for each connection itself.
+fn connections_route(console: Arc<Console>) -> MethodRouter {
+    axum::routing::get(move |Extension(browser): Extension<Arc<BrowserRequest>>| {
+        on_blocking_thread(move || connections::respond(&console, &browser))
+    })
 }
 
 fn assets() -> Router {
     const STYLES: &str = concat!(
         include_str!("assets/base.css"),
         include_str!("assets/parts.css"),
-        include_str!("assets/graph.css")
+        include_str!("assets/forms.css"),
+        include_str!("assets/graph.css"),
+        include_str!("assets/narrow.css")
     );
-    const CONSOLE_SCRIPT: &str = include_str!("assets/console.js");
-    const GRAPH_SCRIPT: &str = include_str!("assets/graph.js");
     const ICON: &str = include_str!("assets/icon.svg");
+    let script = |content| asset("text/javascript", content);
     Router::new()
         .route("/console.css", asset("text/css", STYLES))
-        .route("/console.js", asset("text/javascript", CONSOLE_SCRIPT))
-        .route("/graph.js", asset("text/javascript", GRAPH_SCRIPT))
+        .route("/console.js", script(include_str!("assets/console.js")))
+        .route("/refresh.js", script(include_str!("assets/refresh.js")))
+        .route("/update.js", script(include_str!("assets/update.js")))
+        .route("/graph.js", script(include_str!("assets/graph.js")))
         .route("/icon.svg", asset("image/svg+xml", ICON))
 }
 
@@ -128,17 +161,22 @@ fn asset(content_type: &'static str, content: &'static str) -> MethodRouter {
     any((headers, content))
 }
 
-/// Like axum's `get`, but a POST gets the "Not found" page.
-fn get(handler: PageHandler) -> MethodRouter {
-    any(NOT_FOUND).get(handler)
+/// A POST gets the "Not found" page.
+fn page(page: Page) -> MethodRouter {
+    any(NOT_FOUND).get(without_form(page))
 }
 
-/// Like axum's `post`, but a GET gets the "Not found" page.
-fn post(handler: PageHandler) -> MethodRouter {
-    any(NOT_FOUND).post(handler)
+/// A page that also shows the answer to its form.
+fn form(page: Page, write: Write) -> MethodRouter {
+    let write = Some(write);
+    any(PageHandler { page, write })
 }
 
-const NOT_FOUND: PageHandler = PageHandler::ChecksOwnRights(not_found);
+const fn without_form(page: Page) -> PageHandler {
+    PageHandler { page, write: None }
+}
+
+const NOT_FOUND: PageHandler = without_form(Page::ChecksOwnRights(not_found));
 
 fn not_found(request: &PageRequest) -> PageResult {
     if request.is_post() {
@@ -150,58 +188,5 @@ fn not_found(request: &PageRequest) -> PageResult {
             "There is no page at this address. Check the address, or choose a page from the \
              menu.",
         ))
-    }
-}
-
-/// A page's function, and who checks the user's permission for the vhost.
-#[derive(Clone, Copy)]
-enum PageHandler {
-    /// The function is called only if the user may see the chosen vhost.
-    ReadsVhost(fn(&VhostView) -> PageResult),
-    /// Like `ReadsVhost`, and a refusal goes into the journal as an attempt at this action.
-    WritesVhost(Action, fn(&VhostView) -> PageResult),
-    /// Like `ReadsVhost`, for the journal and the history. They work even if no check succeeds.
-    ReadsLog(fn(&PageRequest) -> PageResult),
-    /// The user is signed in, but the function itself must check any further right, as with
-    /// `PageRequest::administrator_gate`.
-    ChecksOwnRights(fn(&PageRequest) -> PageResult),
-}
-
-impl PageHandler {
-    fn run(self, request: &PageRequest) -> PageResult {
-        match self {
-            Self::ReadsVhost(page) => with_vhost_view(request, page),
-            Self::WritesVhost(action, page) => {
-                request.require_vhost_permission_to(action)?;
-                with_vhost_view(request, page)
-            }
-            Self::ReadsLog(page) => {
-                request.require_vhost_permission()?;
-                page(request)
-            }
-            Self::ChecksOwnRights(page) => page(request),
-        }
-    }
-
-    fn respond(self, mut request: PageRequest) -> Response {
-        let result = self.run(&request);
-        if request.is_post() {
-            // The frame around the answer must show what the write has changed, such as a freeze.
-            request.reload();
-        }
-        reply::respond(&request, result)
-    }
-}
-
-/// Lets axum call a page. Only `middleware::require_user` adds the `PageRequest` that this
-/// extracts, so a page that is routed outside that layer fails with status 500.
-impl Handler<(), ()> for PageHandler {
-    type Future = Pin<Box<dyn Future<Output = Response> + Send>>;
-
-    fn call(self, request: Request, state: ()) -> Self::Future {
-        let handler = move |Extension(page_request): Extension<PageRequest>| {
-            on_blocking_thread(move || self.respond(page_request))
-        };
-        Box::pin(Handler::call(handler, request, state))
     }
 }

@@ -68,13 +68,15 @@ impl ConsoleListener {
         Ok(format!("{scheme}://{}/", self.tcp.local_addr()?))
     }
 
-    /// Serves until an interruption. Then it waits for running requests, which may be writes.
+    /// Serves until an interruption. Then it waits for running requests, which may be writes, and
+    /// stops the replays.
     pub(crate) async fn serve(self, console: Console) {
         let console = Arc::new(console);
         tokio::select! {
             () = self.accept_forever(routes::router(&console)) => {}
             () = signals::interruption() => {}
         }
+        console.is_stopping.send_replace(true);
         // Each running request holds a read lock, so the write lock is free only when none runs.
         if console.running_requests.try_write().is_ok() {
             return;

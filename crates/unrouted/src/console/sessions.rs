@@ -5,14 +5,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::{HeaderMap, header};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use subtle::ConstantTimeEq;
 use unrouted_broker::{Login, Rights};
 
-use super::notice::Notice;
-use super::security::Exposure;
+use super::security::{Exposure, random_token};
+use super::sent_forms::{SentForm, SentForms};
 
 /// How long a session's rights are used before the broker is asked again.
 const RIGHTS_MAX_AGE: Duration = Duration::from_secs(30);
+const FORMS_OUTLAST_SESSION: Duration = Duration::from_secs(3600);
 /// One more sign-in ends the user's oldest session.
 const MAX_SESSIONS_PER_USER: usize = 20;
 
@@ -25,8 +27,9 @@ pub(super) struct UserSession {
     user: String,
     started: Instant,
     rights: Mutex<CachedRights>,
-    /// The result of a write, kept for the page that the write redirects to.
-    notice: Mutex<Option<Notice>>,
+    pub(super) forms: Arc<SentForms>,
+    /// A form whose answer is for the page that it redirects to.
+    redirected: Mutex<Option<Arc<SentForm>>>,
 }
 
 struct CachedRights {
@@ -68,12 +71,12 @@ impl UserSession {
         self.csrf_token.as_bytes().ct_eq(token).into()
     }
 
-    pub(super) fn keep_notice(&self, notice: Notice) {
-        *lock(&self.notice) = Some(notice);
+    pub(super) fn keep_for_next_page(&self, form: Arc<SentForm>) {
+        *lock(&self.redirected) = Some(form);
     }
 
-    pub(super) fn take_notice(&self) -> Option<Notice> {
-        lock(&self.notice).take()
+    pub(super) fn take_redirected_form(&self) -> Option<Arc<SentForm>> {
+        lock(&self.redirected).take()
     }
 }
 
@@ -81,24 +84,48 @@ type SessionsById = HashMap<String, Arc<UserSession>>;
 
 pub(super) struct Sessions {
     /// The name includes the port, because a browser shares cookies between all ports of a host.
+    /// Each of several connections has a cookie of its own.
     cookie_name: String,
     is_cookie_secure: bool,
     lifetime: Duration,
     by_id: Mutex<SessionsById>,
+    /// Each user's forms, with the time of the user's last sign-in. They outlast a session, because
+    /// an open page may show an answer, or the progress of a replay, when its session ends.
+    forms_by_user: Mutex<HashMap<String, (Arc<SentForms>, Instant)>>,
 }
 
 impl Sessions {
-    pub(super) fn new(exposure: &Exposure, port: u16, lifetime: Duration) -> Self {
+    pub(super) fn new(
+        exposure: &Exposure,
+        port: u16,
+        connection: Option<&str>,
+        lifetime: Duration,
+    ) -> Self {
+        let mut cookie_name = format!("unrouted_session_{port}");
+        if let Some(name) = connection {
+            cookie_name += &format!("_{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
+        }
         Self {
-            cookie_name: format!("unrouted_session_{port}"),
+            cookie_name,
             is_cookie_secure: exposure.uses_https(),
             lifetime,
             by_id: Mutex::default(),
+            forms_by_user: Mutex::default(),
         }
     }
 
-    /// Starts a session, and returns its `Set-Cookie` value.
-    pub(super) fn start(&self, login: Login, rights: Rights) -> Result<String, getrandom::Error> {
+    /// Starts a session, and returns its `Set-Cookie` value. The session that the browser had until
+    /// now ends.
+    pub(super) fn start(
+        &self,
+        login: Login,
+        rights: Rights,
+        headers: &HeaderMap,
+    ) -> Result<String, getrandom::Error> {
+        if let Some(earlier) = self.find(headers) {
+            self.end(&earlier);
+        }
+        let forms = self.forms_of(&rights.user);
         let session = UserSession {
             id: random_token()?,
             login,
@@ -106,13 +133,22 @@ impl Sessions {
             user: rights.user.clone(),
             started: Instant::now(),
             rights: Mutex::new(CachedRights::new(Arc::new(rights))),
-            notice: Mutex::default(),
+            forms,
+            redirected: Mutex::default(),
         };
         let cookie = self.cookie(&session.id, self.lifetime);
         let mut sessions = self.unexpired();
         make_room_for(&session.user, &mut sessions);
         sessions.insert(session.id.clone(), Arc::new(session));
         Ok(cookie)
+    }
+
+    fn forms_of(&self, user: &str) -> Arc<SentForms> {
+        let mut by_user = lock(&self.forms_by_user);
+        let forms = by_user.remove(user).map(|(forms, _)| forms);
+        let forms = forms.unwrap_or_default();
+        by_user.insert(user.into(), (Arc::clone(&forms), Instant::now()));
+        forms
     }
 
     pub(super) fn end(&self, session: &UserSession) {
@@ -140,8 +176,10 @@ impl Sessions {
         None
     }
 
-    /// Locks the sessions, and drops those that have expired.
+    /// Locks the sessions, and drops those that have expired, and old forms.
     fn unexpired(&self) -> MutexGuard<'_, SessionsById> {
+        let forms_lifetime = self.lifetime.saturating_add(FORMS_OUTLAST_SESSION);
+        lock(&self.forms_by_user).retain(|_, (_, since)| since.elapsed() < forms_lifetime);
         let mut sessions = lock(&self.by_id);
         sessions.retain(|_, session| session.started.elapsed() < self.lifetime);
         sessions
@@ -171,11 +209,4 @@ fn make_room_for(user: &str, sessions: &mut SessionsById) {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// 256 random bits in hexadecimal.
-fn random_token() -> Result<String, getrandom::Error> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes)?;
-    Ok(bytes.map(|byte| format!("{byte:02x}")).concat())
 }

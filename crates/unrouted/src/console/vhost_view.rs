@@ -3,8 +3,9 @@
 use std::ops::Deref;
 
 use unrouted_core::explain::{Explainer, Outline};
-use unrouted_core::{Destination, Exchange, Gap, Name, Scope};
+use unrouted_core::{Destination, Exchange, Name, Scope};
 
+use super::feed::Index;
 use super::problem::Problem;
 use super::request::PageRequest;
 use crate::watch::CheckedSnapshot;
@@ -14,6 +15,7 @@ use crate::watch::CheckedSnapshot;
 /// It dereferences to its [`PageRequest`], so it can be passed wherever one is needed.
 pub(super) struct VhostView<'request, 'check> {
     request: &'request PageRequest,
+    index: &'request Index<'check>,
     pub(super) check: &'request CheckedSnapshot,
     /// Routes messages, and knows only the vhosts that the user may see.
     pub(super) explainer: &'request Explainer<'check>,
@@ -32,13 +34,14 @@ pub(super) fn with_vhost_view<T>(
         let why = failure.unwrap_or("the first check has not finished yet");
         return Err(Problem::not_read_yet(why));
     };
-    indexed.with_dependent(|check, explainer| {
-        let explainer = explainer.restricted(|vhost| request.may_see(vhost));
+    indexed.with_dependent(|check, index| {
+        let explainer = index.explainer.restricted(|vhost| request.may_see(vhost));
         let Some(outline) = explainer.outline(&request.vhost) else {
             return Err(why_vhost_is_missing(check, &request.vhost));
         };
         page(&VhostView {
             request,
+            index,
             check,
             explainer: &explainer,
             outline,
@@ -75,10 +78,10 @@ impl VhostView<'_, '_> {
         exchange.cloned().unwrap_or_default()
     }
 
-    /// What could not be checked in the whole cluster, and in the vhosts that the user may see.
-    pub(super) fn visible_gaps(&self) -> impl Iterator<Item = &Gap> {
-        let gaps = self.check.report.gaps.iter();
-        gaps.filter(|gap| gap.vhost.as_ref().is_none_or(|vhost| self.may_see(vhost)))
+    /// Whether this is an alternate exchange, or the first place that some dead letters go to.
+    pub(super) fn is_diversion_target(&self, object: &Destination) -> bool {
+        let target = (self.vhost.clone(), object.clone());
+        self.index.diversion_targets.contains(&target)
     }
 }
 

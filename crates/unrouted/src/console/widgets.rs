@@ -5,12 +5,16 @@ use unrouted_core::diff::{Direction, Effects};
 use unrouted_core::phrase::{list, with_commas};
 use unrouted_core::{Binding, Destination, ExchangeType, Name};
 
-use super::notice::{Tone, sentence};
+use super::notice::Tone;
+use super::prose::{sentence, with_marks};
 use super::request::PageRequest;
 use super::vhost_view::VhostView;
+use crate::clock;
 
 /// Stands in a table for a figure that is not known.
-const UNKNOWN: &str = "–";
+pub(super) const UNKNOWN: &str = "–";
+/// What pages call the exchange whose name is empty.
+pub(super) const DEFAULT_EXCHANGE: &str = "(default)";
 const MAX_EFFECTS: usize = 20;
 
 pub(super) fn heading(title: impl Render, subtitle: impl Render) -> Markup {
@@ -70,23 +74,10 @@ pub(super) fn more_items(total: usize, max: usize) -> Markup {
     }
 }
 
-/// Shows the parts between backticks as code.
-pub(super) fn with_code_spans(text: &str) -> Markup {
-    html! {
-        @for (index, part) in text.split('`').enumerate() {
-            @if index % 2 == 1 {
-                code { (part) }
-            } @else {
-                (part)
-            }
-        }
-    }
-}
-
 /// A name without quotes around it, and with its invisible characters escaped.
 pub(super) fn name_text(name: &Name) -> String {
     // A quote inside the name needs no backslash here.
-    name.bare().replace("\\\"", "\"")
+    with_marks(&name.bare()).replace("\\\"", "\"")
 }
 
 /// `bdi` stops a right-to-left name from reordering the text around it.
@@ -96,7 +87,7 @@ pub(super) fn name(name: &Name) -> Markup {
 
 pub(super) fn exchange_title(name: &Name) -> String {
     if name.is_empty() {
-        "(default)".into()
+        DEFAULT_EXCHANGE.into()
     } else {
         name_text(name)
     }
@@ -125,6 +116,10 @@ pub(super) fn back_to_exchange(request: &PageRequest, name: &Name) -> Markup {
     html! {
         a .back href=(request.exchange_link("/bindings", name)) { (exchange_title(name)) }
     }
+}
+
+pub(super) fn back_to_queue(request: &PageRequest, name: &Name) -> Markup {
+    html! { a .back href=(request.link("/queue").with("name", name)) { (name_text(name)) } }
 }
 
 pub(super) fn node_list(nodes: &[Name]) -> String {
@@ -207,19 +202,30 @@ pub(super) fn optional_number(value: Option<u64>) -> String {
 }
 
 pub(super) fn rate(per_second: f64) -> String {
-    if per_second < 100.0 {
+    if per_second > 0.0 && per_second < 0.05 {
+        "<0.1/s".into()
+    } else if per_second < 100.0 {
         format!("{per_second:.1}/s")
     } else {
         format!("{}/s", number(per_second as usize))
     }
 }
 
-pub(super) fn optional_rate(per_second: Option<f64>) -> String {
-    per_second.map_or(UNKNOWN.into(), rate)
+/// Such as "14:02:07 UTC", for seconds since 1970.
+pub(super) fn time_of_day(time: i64) -> Markup {
+    html! { time { (clock::time_of_day(time)) " UTC" } }
 }
 
-/// Shows `2026-03-01T02:14:00Z` as `2026-03-01 02:14:00`.
+/// Gives `2026-03-01 02:14:00` for `2026-03-01T02:14:00Z`.
+pub(super) fn time_text(rfc3339: &str) -> String {
+    rfc3339.trim_end_matches('Z').replace('T', " ")
+}
+
 pub(super) fn time(rfc3339: &str) -> Markup {
-    let readable = rfc3339.trim_end_matches('Z').replace('T', " ");
-    html! { time datetime=(rfc3339) { (readable) } }
+    html! { time datetime=(rfc3339) { (time_text(rfc3339)) } }
+}
+
+/// A cell that keeps its meaning on a narrow screen, where a table has no columns.
+pub(super) fn number_cell(label: &str, number: impl Render) -> Markup {
+    html! { td .numeric data-label=(label) { (number) } }
 }

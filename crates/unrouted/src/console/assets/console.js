@@ -1,156 +1,15 @@
-// Keeps pages up to date, and makes forms easier to use. Every page also works without it.
+// Makes forms and menus easier to use. Every page also works without it.
 //
 // The server marks what this script acts on:
-//   data-refreshes    the page reloads its live parts in the background
-//   data-live         a live part, which is replaced by its new version with the same id
-//   data-until-ready  the page has nothing to show yet
-//   data-predicts     the form updates #prediction while the user types
-//   data-search       the input that the "/" key focuses
-//   data-add-row      the button that adds a header or an argument
+//   data-search   the input that the "/" key focuses
+//   data-add-row  the button that adds a header or an argument
+//   data-removes  a mode of "Get messages" that needs a reason
 "use strict";
 
-const REFRESH_INTERVAL_MS = 5000;
-const NOT_READY_INTERVAL_MS = 1000;
-const FETCH_TIMEOUT_MS = 15000;
-const TYPING_PAUSE_MS = 200;
-/** The fields of the publish form that decide a message's route. */
-const ROUTING_FIELDS = ["key", "name", "type", "value"];
+const MENU_MARGIN_PIXELS = 8;
 
 // The theme must be set before the first paint. A module would run too late for that.
 document.documentElement.dataset["theme"] = localStorage.getItem("theme") ?? "";
-
-/** @param {number} milliseconds */
-function sleep(milliseconds) {
-  return new Promise((resolve) => setTimeout(resolve, milliseconds));
-}
-
-/**
- * Fetches a page in the background. Returns null if the console does not answer.
- * @param {string | URL} url
- */
-async function fetchPage(url) {
-  try {
-    const response = await fetch(url, {
-      headers: { "unrouted-refresh": "1" },
-      signal: AbortSignal.timeout(FETCH_TIMEOUT_MS),
-    });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    return { response, page };
-  } catch {
-    return null;
-  }
-}
-
-// Refreshing
-
-function isWaitingForData() {
-  return document.querySelector("[data-until-ready]") !== null;
-}
-
-async function keepRefreshing() {
-  document.addEventListener("visibilitychange", refreshIfVisible);
-  while (true) {
-    await sleep(isWaitingForData() ? NOT_READY_INTERVAL_MS : REFRESH_INTERVAL_MS);
-    await refreshIfVisible();
-  }
-}
-
-async function refreshIfVisible() {
-  if (document.hidden) return;
-  const fetched = await fetchPage(location.href);
-  // A form is being sent. A reload now would lose the answer to that write.
-  if (document.querySelector(".busy")) return;
-  if (fetched === null) {
-    setOffline(true);
-    return;
-  }
-
-  const { response, page } = fetched;
-  // Every page of the console has #staleness. An error page from a proxy does not.
-  const isConsolePage = page.getElementById("staleness") !== null;
-  const hasSessionEnded = response.redirected;
-  const hasDataArrived = isWaitingForData() && response.ok;
-  const hasNewProblem = isConsolePage && !response.ok && !document.getElementById("problem");
-  if (hasSessionEnded || hasDataArrived || hasNewProblem) {
-    location.reload();
-    return;
-  }
-  setOffline(!isConsolePage);
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const newPart = page.getElementById(part.id);
-    if (newPart && !isInUse(part) && !part.isEqualNode(newPart)) {
-      replaceKeepingFocus(part, newPart);
-    }
-  }
-}
-
-/**
- * Dims the page and shows a warning, so that nobody takes old data for current data.
- * @param {boolean} isOffline
- */
-function setOffline(isOffline) {
-  document.body.classList.toggle("offline", isOffline);
-  document.getElementById("offline")?.toggleAttribute("hidden", !isOffline);
-}
-
-/**
- * Whether the user has selected text or opened a menu in this part.
- * @param {Element} part
- */
-function isInUse(part) {
-  const selection = getSelection();
-  if (selection !== null && !selection.isCollapsed && part.contains(selection.anchorNode)) {
-    return true;
-  }
-  return part.querySelector("details[open]") !== null;
-}
-
-/** @param {Element} part */
-function focusableElements(part) {
-  return [...part.querySelectorAll("a, summary")];
-}
-
-/**
- * @param {Element} part
- * @param {Element} newPart
- */
-function replaceKeepingFocus(part, newPart) {
-  const index = focusableElements(part).findIndex((element) => element === document.activeElement);
-  part.replaceWith(newPart);
-  const toFocus = focusableElements(newPart)[index];
-  if (toFocus instanceof HTMLElement) toFocus.focus({ preventScroll: true });
-}
-
-// Predicting a route
-
-/** @param {HTMLFormElement} form */
-function keepPredicting(form) {
-  let latestEdit = 0;
-  form.addEventListener("input", async () => {
-    latestEdit += 1;
-    const thisEdit = latestEdit;
-    await sleep(TYPING_PAUSE_MS);
-    if (thisEdit !== latestEdit) return;
-    const prediction = await fetchPrediction(form);
-    // Responses can arrive out of order.
-    if (thisEdit !== latestEdit) return;
-    document.getElementById("prediction")?.replaceChildren(...prediction);
-  });
-}
-
-/** @param {HTMLFormElement} form */
-async function fetchPrediction(form) {
-  const url = new URL(form.action);
-  for (const [field, value] of new FormData(form)) {
-    if (ROUTING_FIELDS.includes(field)) url.searchParams.append(field, String(value));
-  }
-  const fetched = await fetchPage(url);
-  const prediction = fetched?.page.getElementById("prediction");
-  if (!prediction) return ["There is no prediction, because the console does not answer."];
-  return prediction.childNodes;
-}
-
-// Buttons, menus and keys
 
 /**
  * Adds an empty row for a header or an argument.
@@ -184,6 +43,40 @@ function closeMenusExcept(menuToKeep) {
   }
 }
 
+/**
+ * Puts an open menu's items below their button, or above it if only there they fit on the screen.
+ * @param {Element} menu
+ */
+function placeItems(menu) {
+  const items = menu.querySelector(".items");
+  if (!(items instanceof HTMLElement)) return;
+  const button = menu.getBoundingClientRect();
+  const { offsetWidth: width, offsetHeight: height } = items;
+  const { clientWidth, clientHeight } = document.documentElement;
+  const fitsBelow = button.bottom + height + MENU_MARGIN_PIXELS <= clientHeight;
+  const top = fitsBelow ? button.bottom : button.top - height - MENU_MARGIN_PIXELS;
+  const left = Math.min(button.left, clientWidth - width - MENU_MARGIN_PIXELS);
+  items.style.position = "fixed";
+  items.style.inset = `${Math.max(top, 0)}px auto auto ${Math.max(left, 0)}px`;
+}
+
+function placeOpenMenus() {
+  for (const menu of document.querySelectorAll(".menu[open]")) placeItems(menu);
+}
+
+function askForReasonIfRemoving() {
+  const reason = document.querySelector("#get label:has(.optional) [name=reason]");
+  reason?.toggleAttribute("required", document.querySelector("[data-removes]:checked") !== null);
+}
+
+// These two events do not bubble.
+document.addEventListener("toggle", placeOpenMenus, true);
+document.addEventListener("scroll", placeOpenMenus, true);
+for (const event of ["DOMContentLoaded", "change", "page-updated"]) {
+  document.addEventListener(event, askForReasonIfRemoving);
+  document.addEventListener(event, placeOpenMenus);
+}
+
 document.addEventListener("click", ({ target }) => {
   if (!(target instanceof Element)) return;
   closeMenusExcept(target.closest(".menu"));
@@ -203,7 +96,7 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-// A form is busy from its first submit, so that a double click does not write twice.
+// A form is busy from its first submit, so that the user sees that it is on its way.
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
@@ -216,10 +109,4 @@ addEventListener("pageshow", () => {
   for (const form of document.querySelectorAll(".busy")) {
     form.classList.remove("busy");
   }
-});
-
-document.addEventListener("DOMContentLoaded", () => {
-  const publishForm = document.querySelector("[data-predicts]");
-  if (publishForm instanceof HTMLFormElement) keepPredicting(publishForm);
-  if (document.querySelector("[data-refreshes]")) void keepRefreshing();
 });

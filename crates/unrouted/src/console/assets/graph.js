@@ -6,12 +6,13 @@ const PAN_STEP_PIXELS = 60;
 // A scale is the number of screen pixels for one unit of the drawing.
 const MIN_SCALE = 0.05;
 const MAX_SCALE = 4;
-const MIN_READABLE_SCALE = 0.5;
+/** A label is 12 units high, and so gets 11 pixels. */
+const MIN_READABLE_SCALE = 0.92;
 /** "Fit" does not enlarge a small graph beyond this. */
 const MAX_FIT_SCALE = 1.15;
 
-/** Where a large graph opens, best first: at the traced path, or else at a dead binding. */
-const STARTING_POINTS = [".edge.lit text", ".queue.lit", ".dead text"];
+/** Where a large graph opens, best first: at the traced path, or else at a fault. */
+const STARTING_POINTS = [".edge.lit text", ".queue.lit", ".dead text", ".down text", ".exchange"];
 
 /**
  * @param {number} value
@@ -37,6 +38,17 @@ class Viewport {
     this.x = 0;
     this.y = 0;
     this.scale = 1;
+  }
+
+  /**
+   * Shows a newer drawing at the same place.
+   * @param {SVGSVGElement} svg
+   */
+  replaceDrawing(svg) {
+    this.svg = svg;
+    this.drawingWidth = svg.viewBox.baseVal.width;
+    this.drawingHeight = svg.viewBox.baseVal.height;
+    this.draw();
   }
 
   draw() {
@@ -75,7 +87,11 @@ class Viewport {
     const yForTopEdge = this.frame.clientHeight / scale / 2;
     const shapes = STARTING_POINTS.map((selector) => this.svg.querySelector(selector));
     const start = shapes.find((shape) => shape instanceof SVGGraphicsElement);
-    this.moveTo(xForLeftEdge, start ? start.getBBox().y : yForTopEdge, scale);
+    const yForBottomEdge = this.drawingHeight - yForTopEdge;
+    const wantedY = start ? start.getBBox().y : yForTopEdge;
+    const fitsHeight = yForBottomEdge < yForTopEdge;
+    const y = fitsHeight ? this.drawingHeight / 2 : clamp(wantedY, yForTopEdge, yForBottomEdge);
+    this.moveTo(xForLeftEdge, y, scale);
   }
 
   /**
@@ -104,12 +120,23 @@ class Viewport {
   }
 }
 
+/**
+ * @param {Viewport} viewport
+ * @param {boolean} isFull
+ */
+function setFullWindow(viewport, isFull) {
+  if (document.body.classList.contains("full-window") === isFull) return;
+  document.body.classList.toggle("full-window", isFull);
+  viewport.showFirstView();
+}
+
 /** @param {Viewport} viewport */
 function listenToButtons(viewport) {
   const actions = {
     in: () => viewport.zoom(ZOOM_STEP),
     out: () => viewport.zoom(1 / ZOOM_STEP),
     fit: () => viewport.fit(),
+    window: () => setFullWindow(viewport, !document.body.classList.contains("full-window")),
   };
   for (const [name, action] of Object.entries(actions)) {
     document.querySelector(`[data-zoom=${name}]`)?.addEventListener("click", action);
@@ -204,25 +231,40 @@ function listenToSearch(viewport, input) {
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
+    // A refresh may have replaced the drawing.
+    matches = highlightMatches(viewport.svg, input.value.trim().toLowerCase());
     if (matches.length === 0) return;
     current = (current + 1) % matches.length;
     viewport.centreOn(matches[current]);
   });
 }
 
+/** @type {Viewport | null} */
+let shown = null;
+
+/** A refresh can bring the first graph, or a newer drawing of it. */
 function setUpGraph() {
   const frame = document.getElementById("graph");
   const svg = frame?.querySelector("svg");
   const searchInput = document.getElementById("find");
-  if (!frame || !svg || !(searchInput instanceof HTMLInputElement)) return;
+  if (!frame || !svg || !(searchInput instanceof HTMLInputElement)) {
+    document.body.classList.remove("full-window");
+    return;
+  }
+  if (shown?.frame === frame) {
+    if (shown.svg === svg) return;
+    shown.replaceDrawing(svg);
+    highlightMatches(svg, searchInput.value.trim().toLowerCase());
+    return;
+  }
 
-  const viewport = new Viewport(frame, svg);
-  listenToButtons(viewport);
-  listenToKeyboard(viewport);
-  listenToPointer(viewport);
-  listenToSearch(viewport, searchInput);
-  new ResizeObserver(() => viewport.draw()).observe(frame);
-  viewport.showFirstView();
+  shown = new Viewport(frame, svg);
+  listenToButtons(shown);
+  listenToKeyboard(shown);
+  listenToPointer(shown);
+  listenToSearch(shown, searchInput);
+  new ResizeObserver(() => shown?.draw()).observe(frame);
+  shown.showFirstView();
 }
 
 /** Sends the form again. If a key is being traced, it stays traced. */
@@ -232,6 +274,12 @@ function redraw() {
 }
 
 setUpGraph();
+// A long form can push the answer out of the window.
+document.querySelector("#trace-result > .notice")?.scrollIntoView({ block: "nearest" });
+document.addEventListener("page-updated", setUpGraph);
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && shown) setFullWindow(shown, false);
+});
 for (const checkbox of document.querySelectorAll(".controls [type=checkbox]")) {
   checkbox.addEventListener("change", redraw);
 }

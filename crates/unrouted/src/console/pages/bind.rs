@@ -4,16 +4,18 @@
 //! known.
 
 use maud::{Markup, html};
+use serde_json::json;
 use unrouted_core::plan::{Change, Plan};
 use unrouted_core::{Binding, Destination, ExchangeType, Name, Value};
 
 use super::{bindings, change};
+use crate::console::answer::Detail;
 use crate::console::fields::{self, ButtonStyle, ReasonNeed};
 use crate::console::layout::NavSection;
 use crate::console::notice::{Notice, Tone};
 use crate::console::params::Params;
 use crate::console::problem::Problem;
-use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::reply::{FormResult, HtmlPage, PageResult};
 use crate::console::vhost_view::VhostView;
 use crate::console::widgets;
 
@@ -35,20 +37,22 @@ const X_MATCH_MODES: [(&str, &str); 4] = [
 ];
 const MAX_SUGGESTED_QUEUES: usize = 500;
 
-pub(in crate::console) fn show(view: &VhostView) -> PageResult {
-    page(view, None, &[])
+pub(in crate::console) fn submit(view: &VhostView) -> FormResult {
+    let bind = read_change(view.params())?;
+    let warnings = warnings(view, &bind);
+    // `warned` is the checkbox "Create the binding anyway". It holds only for the binding and the
+    // warnings that were on the page when it was ticked.
+    let is_confirmed = view.params().has("warned")
+        && fields::was_shown(view.params(), confirmation(&bind, &warnings));
+    if warnings.is_empty() || is_confirmed {
+        change::apply(view, bind)
+    } else {
+        Ok(Detail::Warnings(warnings).into())
+    }
 }
 
-pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
-    let bind = match read_change(view.params()) {
-        Ok(bind) => bind,
-        Err(problem) => return page(view, Some(&problem), &[]),
-    };
-    let warnings = unconfirmed_warnings(view, &bind);
-    if !warnings.is_empty() {
-        return page(view, None, &warnings);
-    }
-    change::apply(view, bind).or_else(|problem| page(view, Some(&problem), &[]))
+fn confirmation(bind: &Change, warnings: &[String]) -> String {
+    json!([bind, warnings]).to_string()
 }
 
 fn read_change(params: &Params) -> Result<Change, Problem> {
@@ -60,7 +64,14 @@ fn read_change(params: &Params) -> Result<Change, Problem> {
     };
     let mut arguments = fields::read_table(params)?;
     if let Some(mode) = params.get("x-match") {
-        arguments = arguments.with("x-match", Value::text(mode));
+        let mode = Value::text(mode);
+        if let Some(typed) = arguments.get("x-match").filter(|typed| **typed != mode) {
+            return Err(Problem::bad_request(format!(
+                "A row sets x-match to {typed}, but the menu has {mode}. Choose x-match in the \
+                 menu, and clear that row."
+            )));
+        }
+        arguments = arguments.with("x-match", mode);
     }
     let key = fields::read_name(params, "key", "the routing key")?;
     Ok(Change::Bind {
@@ -71,9 +82,8 @@ fn read_change(params: &Params) -> Result<Change, Problem> {
 
 /// The warnings that the user must confirm before the binding is created. There are none for a
 /// write that will be refused, so that it reaches the gate and is recorded.
-fn unconfirmed_warnings(view: &VhostView, bind: &Change) -> Vec<String> {
-    // `warned` is the checkbox "Create the binding anyway".
-    if view.params().has("warned") || !view.are_writes_allowed() {
+fn warnings(view: &VhostView, bind: &Change) -> Vec<String> {
+    if !view.are_writes_allowed() {
         return Vec::new();
     }
     match Plan::new(Some(&view.check.snapshot), &view.vhost, bind.clone()) {
@@ -82,48 +92,54 @@ fn unconfirmed_warnings(view: &VhostView, bind: &Change) -> Vec<String> {
     }
 }
 
-fn page(view: &VhostView, problem: Option<&Problem>, warnings: &[String]) -> PageResult {
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let exchange = view.params().name("exchange");
     view.require_exchange(&exchange)?;
     let subtitle = html! { "From exchange " (widgets::exchange(view, &exchange)) };
     let body = html! {
         (widgets::back_to_exchange(view, &exchange))
         (widgets::heading("New binding", subtitle))
-        @if let Some(problem) = problem {
-            (problem.notice)
-        }
         @if exchange.is_empty() {
             (bindings::default_exchange_card())
         } @else {
             (fields::writes_off_notice(view))
-            (form(view, &exchange, warnings))
+            (form(view, &exchange))
         }
     };
-    let page = HtmlPage::new(NavSection::Exchanges, "New binding", body);
-    Ok(page.with_status_of(problem).into())
+    Ok(HtmlPage::new(NavSection::Exchanges, "New binding", body).into())
 }
 
-fn form(view: &VhostView, exchange: &Name, warnings: &[String]) -> Markup {
+fn form(view: &VhostView, exchange: &Name) -> Markup {
     let params = view.params();
     let exchange_type = view.outline.matching(exchange);
     html! {
-        form .card.narrow method="post" action=(view.exchange_link("/bind", exchange)) {
+        form #bind .card.narrow method="post" action=(view.exchange_link("/bind", exchange)) {
             (fields::select(params, "kind", "To", &DESTINATION_KINDS))
             (destination_field(view))
             (fields::text(params, "key", "Routing key", binding_key_hint(exchange_type)))
             (argument_fields(params, exchange_type))
             (fields::reason(view, ReasonNeed::RequiredIfGuarded))
-            @for warning in warnings {
-                (Notice::new(Tone::Warning, "Nothing has been created yet", warning))
-            }
-            @if !warnings.is_empty() {
-                (fields::checkbox(params, "warned", "Create the binding anyway"))
+            @if let Some(Detail::Warnings(warnings)) = view.answer_detail() {
+                (warnings_to_confirm(params, warnings))
             }
             .actions {
                 (fields::submit(view, "Create binding", ButtonStyle::Primary))
                 a .button href=(view.exchange_link("/bindings", exchange)) { "Cancel" }
             }
         }
+    }
+}
+
+fn warnings_to_confirm(params: &Params, warnings: &[String]) -> Markup {
+    html! {
+        @for warning in warnings {
+            (Notice::new(Tone::Warning, "Nothing has been created yet", warning))
+        }
+        @if let Ok(bind) = read_change(params) {
+            (fields::shown(confirmation(&bind, warnings)))
+        }
+        // The box is never ticked from an earlier form, which may have had other warnings.
+        (fields::checkbox(&Params::default(), "warned", "Create the binding anyway"))
     }
 }
 

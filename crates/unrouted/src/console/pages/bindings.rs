@@ -6,13 +6,13 @@
 use maud::{Markup, html};
 use unrouted_core::{Binding, Destination, Name};
 
-use super::rates::Rates;
-use super::{exchanges, remove, routing};
+use super::rates::{self, Rates};
+use super::{exchanges, key_tester, remove};
 use crate::console::layout::NavSection;
 use crate::console::listing::{ListPage, Listing};
 use crate::console::reply::{HtmlPage, PageResult};
 use crate::console::vhost_view::VhostView;
-use crate::console::widgets::{self, optional_rate};
+use crate::console::widgets;
 
 const MAX_INCOMING_BINDINGS: usize = 20;
 
@@ -48,14 +48,13 @@ fn heading(view: &VhostView, name: &Name) -> Markup {
         (exchanges::type_name(&exchange)) " exchange " (exchanges::flags(&exchange))
     };
     let actions = html! {
-        a .button href=(routing::key_tester_link(view, name, None)) { "Trace a key" }
+        a .button href=(key_tester::link(view, name, None)) { "Trace a key" }
         a .button href=(view.exchange_link("/publish", name)) { "Publish" }
-        @if let Some(why) = exchanges::why_undeletable(name) {
-            button disabled title=(why) { "Delete" }
-        } @else {
+        @if exchanges::why_undeletable(name).is_none() {
             a .button href=(view.exchange_link("/delete-exchange", name)) { "Delete" }
         }
         @if !name.is_empty() {
+            a .button href=(view.exchange_link("/catch", name)) { "Catch" }
             a .button.primary href=(view.exchange_link("/bind", name)) { "New binding" }
         }
     };
@@ -64,27 +63,27 @@ fn heading(view: &VhostView, name: &Name) -> Markup {
 
 fn facts(view: &VhostView, name: &Name) -> Markup {
     let rates = Rates::of(view, name);
-    let unroutable = rates.and_then(|rates| rates.unroutable);
-    let is_losing = unroutable.is_some_and(|rate| rate > 0.0);
+    let is_losing = rates.figures().unroutable > 0.0;
     html! {
-        dl #facts .facts data-live {
+        dl #facts .facts {
             div {
                 dt { "In" }
-                dd .big { (optional_rate(rates.map(|rates| rates.incoming))) }
+                dd .big { (rates.incoming()) }
             }
             div {
                 dt { "Out" }
-                dd .big { (optional_rate(rates.map(|rates| rates.routed))) }
+                dd .big { (rates.routed()) }
             }
             div {
                 dt { "Unroutable" }
-                dd .big.bad-text[is_losing] { (optional_rate(unroutable)) }
+                dd .big.bad-text[is_losing] { (rates.unroutable()) }
             }
             div {
                 dt { "Alternate exchange" }
                 dd { (exchanges::alternate(view, name)) }
             }
         }
+        small { (rates::footnote(view)) }
     }
 }
 
@@ -97,7 +96,7 @@ fn outgoing_bindings(view: &VhostView, exchange: &Name) -> Markup {
                 h2 { "Bindings" }
                 (listing.search_form("Search by key or destination"))
             }
-            #list data-live {
+            #list {
                 @if !rows.is_empty() {
                     (table(view, exchange, &listing, &rows))
                 } @else if listing.is_searching() {
@@ -159,14 +158,14 @@ fn table(view: &VhostView, exchange: &Name, listing: &Listing, bindings: &[&Bind
 
 fn row(view: &VhostView, exchange: &Name, binding: &Binding) -> Markup {
     html! {
-        tr {
-            td { (widgets::binding_pattern(view.outline.matching(exchange), binding)) }
+        tr data-key=(binding) {
+            td .wide { (widgets::binding_pattern(view.outline.matching(exchange), binding)) }
             td {
                 span .muted { (binding.destination.kind.as_str()) " " }
                 (widgets::object(view, &binding.destination))
             }
             td { (widgets::binding_state(view, exchange, binding)) }
-            td .numeric {
+            td .numeric.last {
                 a href=(remove::unbind_link(view, exchange, binding)) { "Remove" }
             }
         }

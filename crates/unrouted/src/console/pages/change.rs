@@ -3,19 +3,31 @@
 //! The *gate* is the only way to write to a broker. It applies the guards, and records each write
 //! in the journal.
 
+use unrouted_broker::gate::Changed;
 use unrouted_broker::journal::WriteOutcome;
 use unrouted_core::Name;
-use unrouted_core::plan::Change;
+use unrouted_core::plan::{Change, Plan};
 
+use crate::console::answer::{Answer, Detail};
 use crate::console::notice::{Notice, Tone};
-use crate::console::reply::{PageReply, PageResult};
+use crate::console::reply::FormResult;
 use crate::console::request::PageRequest;
 
-/// Sends the change through the gate, and redirects to the page that shows its effect.
-pub(super) fn apply(request: &PageRequest, change: Change) -> PageResult {
+pub(super) fn apply(request: &PageRequest, change: Change) -> FormResult {
     let mut gate = request.gate()?;
     let changing = gate.change(&request.vhost, change, |_plan| {}, &|_progress| {});
-    let changed = request.console.block_on(changing)?;
+    Ok(answer(request, request.console.block_on(changing)?))
+}
+
+/// The gate refuses if the change would now remove something else than `shown` does.
+pub(super) fn apply_as_shown(request: &PageRequest, shown: &Plan) -> FormResult {
+    let mut gate = request.gate()?;
+    let changed = request.console.block_on(gate.change_as_shown(shown))?;
+    Ok(answer(request, changed))
+}
+
+/// Redirects to the page that shows the effect of the change.
+fn answer(request: &PageRequest, changed: Changed) -> Answer {
     request.wait_for_new_check();
 
     let (tone, title) = match WriteOutcome::from_id(changed.outcome) {
@@ -35,12 +47,12 @@ pub(super) fn apply(request: &PageRequest, change: Change) -> PageResult {
         request.link("/exchanges")
     };
     let notice = Notice::new(tone, title, changed.summary);
-    Ok(PageReply::Redirect(next, notice))
+    Answer::new(notice, Detail::Redirect(next))
 }
 
 /// Looks at the console's latest check, because the request holds the one from before the change.
 fn exchange_still_exists(request: &PageRequest, exchange: &Name) -> bool {
-    let Some(check) = request.console.feed.latest().status.checked else {
+    let Some(check) = request.connection.feed.latest().status.checked else {
         return false;
     };
     let vhost = check.snapshot.vhost(&request.vhost);

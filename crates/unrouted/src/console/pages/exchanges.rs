@@ -8,20 +8,21 @@ use unrouted_core::phrase::count;
 use unrouted_core::plan::Change;
 use unrouted_core::{Exchange, Name, Severity};
 
-use super::rates::Rates;
-use super::routing;
+use super::key_tester;
+use super::rates::{self, Rates};
 use crate::console::layout::NavSection;
 use crate::console::listing::{ListPage, Listing};
-use crate::console::notice::{Tone, sentence};
+use crate::console::notice::Tone;
+use crate::console::prose::{Prose, prose, sentence};
 use crate::console::reply::{HtmlPage, PageResult};
 use crate::console::vhost_view::VhostView;
-use crate::console::widgets::{self, badge, flag, optional_rate};
+use crate::console::widgets::{self, badge, flag, number_cell};
 
 struct ExchangeRow<'a> {
     name: &'a Name,
     exchange: &'a Exchange,
     bindings: usize,
-    rates: Option<Rates>,
+    rates: Rates,
 }
 
 pub(in crate::console) fn show(view: &VhostView) -> PageResult {
@@ -35,13 +36,14 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
             "Red rates mean that messages come in, and the exchange routes none of them.",
             listing.search_form("Search by name or type"),
         ))
-        section #list .card.flush data-live {
+        section #list .card.flush {
             @if rows.is_empty() {
                 (widgets::empty("No exchange matches", "Try a shorter search, or another vhost."))
             } @else {
                 (table(view, &listing, &rows))
             }
             (pager)
+            p .footnote { (rates::footnote(view)) }
         }
     };
     Ok(HtmlPage::new(NavSection::Exchanges, "Exchanges", body).into())
@@ -55,7 +57,7 @@ fn matching_rows<'check>(
     let mut rows = Vec::new();
     for (name, exchange) in view.outline.exchanges() {
         let type_name = exchange.type_name.as_deref().unwrap_or_default();
-        if !listing.matches(&[name, type_name]) {
+        if !listing.matches_name(name) && !listing.matches(&[type_name]) {
             continue;
         }
         // Every queue is bound to the default exchange, although no such binding is stored.
@@ -82,8 +84,8 @@ fn sort(rows: &mut [ExchangeRow], key: &str) {
     match key {
         "type" => rows.sort_by_key(|row| &row.exchange.type_name),
         "bindings" => sort_descending(rows, |row| row.bindings as f64),
-        "in" => sort_descending(rows, |row| row.rates.unwrap_or_default().incoming),
-        "out" => sort_descending(rows, |row| row.rates.unwrap_or_default().routed),
+        "in" => sort_descending(rows, |row| row.rates.figures().incoming),
+        "out" => sort_descending(rows, |row| row.rates.figures().routed),
         // "name", or an unknown key: the order above stays.
         _ => {}
     }
@@ -118,12 +120,10 @@ fn table(view: &VhostView, listing: &Listing, rows: &[ExchangeRow]) -> Markup {
 }
 
 fn table_row(view: &VhostView, row: &ExchangeRow) -> Markup {
-    let routes_nothing = row
-        .rates
-        .is_some_and(|rates| rates.routes_nothing(row.name));
+    let routes_nothing = rates::routes_nothing(view, row.name);
     html! {
-        tr .marked[routes_nothing] {
-            td {
+        tr .marked[routes_nothing] data-key=(row.name) {
+            td .wide {
                 (widgets::exchange(view, row.name))
                 (faults_badge(view, row.name))
                 @if routes_nothing {
@@ -132,11 +132,11 @@ fn table_row(view: &VhostView, row: &ExchangeRow) -> Markup {
             }
             td { (type_name(row.exchange)) }
             td { (flags(row.exchange)) }
-            td { (alternate(view, row.name)) }
-            td .numeric { (widgets::number(row.bindings)) }
-            td .numeric.rate { (optional_rate(row.rates.map(|rates| rates.incoming))) }
-            td .numeric.rate { (optional_rate(row.rates.map(|rates| rates.routed))) }
-            td .numeric { (actions_menu(view, row.name)) }
+            td data-label="Alternate exchange" { (alternate(view, row.name)) }
+            (number_cell("Bindings", widgets::number(row.bindings)))
+            td .numeric.rate data-label="In" { (row.rates.incoming()) }
+            td .numeric.rate data-label="Out" { (row.rates.routed()) }
+            td .numeric.last { (actions_menu(view, row.name)) }
         }
     }
 }
@@ -165,7 +165,11 @@ fn actions_menu(view: &VhostView, name: &Name) -> Markup {
             .items {
                 a href=(view.exchange_link("/publish", name)) { "Publish" }
                 a href=(view.exchange_link("/bindings", name)) { "Bindings" }
-                a href=(routing::key_tester_link(view, name, None)) { "Trace a key" }
+                a href=(key_tester::link(view, name, None)) { "Trace a key" }
+                @if !name.is_empty() {
+                    a href=(view.exchange_link("/bind", name)) { "New binding" }
+                    a href=(view.exchange_link("/catch", name)) { "Catch unroutable messages" }
+                }
                 @if let Some(why) = why_undeletable(name) {
                     span .disabled aria-disabled="true" {
                         "Delete"
@@ -180,7 +184,7 @@ fn actions_menu(view: &VhostView, name: &Name) -> Markup {
 }
 
 /// `None` if the broker lets clients delete an exchange of this name.
-pub(super) fn why_undeletable(name: &Name) -> Option<String> {
+pub(super) fn why_undeletable(name: &Name) -> Option<Prose> {
     let deletion = Change::DeleteExchange {
         name: name.clone(),
         only_if_unused: true,
@@ -204,21 +208,21 @@ pub(super) fn flags(exchange: &Exchange) -> Markup {
     }
 }
 
-/// An exchange's alternate exchange. The tooltip says which argument or policy sets it.
+/// An exchange's alternate exchange. It also says which argument or policy sets it.
 pub(super) fn alternate(view: &VhostView, name: &Name) -> Markup {
     let alternate = match view.outline.alternate(name) {
         Ok(Some(alternate)) => alternate,
         Ok(None) => return html! { span .muted { "none" } },
-        Err(why) => return html! { span .muted title=(sentence(&why)) { "not known" } },
+        Err(why) => return html! { "not known" small { (sentence(&why)) } },
     };
     html! {
-        span .alternate title={ "Set by " (alternate.set_by) } {
+        span .alternate {
             @if alternate.exists {
                 (widgets::exchange(view, &alternate.exchange))
             } @else {
                 (widgets::name(&alternate.exchange)) " " (badge(Tone::Bad, "does not exist"))
             }
-            span .visually-hidden { ", set by " (alternate.set_by) }
+            small { "Set by " (prose(&alternate.set_by)) }
         }
     }
 }

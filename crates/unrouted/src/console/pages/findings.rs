@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
-use unrouted_core::{Finding, Missing, Name, Rule, Scope, Severity};
+use unrouted_core::{Finding, GapKind, Missing, Name, Rule, Scope, Severity};
 
-use super::routing;
+use super::key_tester;
 use crate::console::layout::NavSection;
 use crate::console::listing::{ListPage, Listing};
-use crate::console::notice::{Notice, Tone, sentence};
+use crate::console::notice::{Notice, Tone};
+use crate::console::prose::{prose, sentence};
 use crate::console::reply::{HtmlPage, PageResult};
 use crate::console::request::PageRequest;
 use crate::console::vhost_view::VhostView;
@@ -40,13 +41,14 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let body = html! {
         (heading(view, &listing))
         (tabs(view))
-        #list data-live {
-            @for gap in view.check.coverage().gaps(scope) {
+        #list .stack {
+            // A node that was not read is named at the top of every page.
+            @for gap in view.check.coverage().gaps(scope).filter(|it| it.kind != GapKind::UnreadNode) {
                 (Notice::new(Tone::Warning, "Not examined", &gap.message))
             }
             (other_vhosts_with_errors(view))
             @if rows.is_empty() {
-                (no_findings(&listing))
+                (no_findings(view, &listing))
             }
             @for finding in rows {
                 (card(view, finding))
@@ -70,11 +72,14 @@ pub(super) fn tabs(request: &PageRequest) -> Markup {
 }
 
 fn matches_search(listing: &Listing, finding: &Finding) -> bool {
-    listing.matches(&[
-        finding.rule.as_bytes(),
-        finding.message.as_bytes(),
-        finding.exchange.as_deref().unwrap_or_default(),
-    ])
+    let exchange = finding.exchange.as_ref();
+    exchange.is_some_and(|exchange| listing.matches_name(exchange))
+        || listing.matches_shown(&[
+            finding.severity.as_str().into(),
+            finding.rule.into(),
+            sentence(&finding.message).to_string(),
+            prose(&finding.advice).to_string(),
+        ])
 }
 
 fn heading(view: &VhostView, listing: &Listing) -> Markup {
@@ -119,15 +124,17 @@ fn other_vhosts_with_errors(view: &VhostView) -> Markup {
     }
 }
 
-fn no_findings(listing: &Listing) -> Markup {
+fn no_findings(view: &VhostView, listing: &Listing) -> Markup {
     let title = if listing.is_searching() {
         "No finding matches"
+    } else if !view.is_check_current() {
+        "The present state is not known"
     } else {
         "No findings"
     };
     widgets::empty_card(
         title,
-        "This covers only what could be checked in this vhost.",
+        "This covers only what the last check could read in this vhost.",
     )
 }
 
@@ -143,7 +150,7 @@ fn card(view: &VhostView, finding: &Finding) -> Markup {
                 @if let Some(exchange) = &finding.exchange {
                     span .muted { "on exchange " (widgets::exchange(view, exchange)) }
                     span .spacer {}
-                    a href=(routing::key_tester_link(view, exchange, Some(finding))) {
+                    a href=(key_tester::link(view, exchange, Some(finding))) {
                         "Trace a key"
                     }
                 }
@@ -154,13 +161,13 @@ fn card(view: &VhostView, finding: &Finding) -> Markup {
             }
             @if may_see_details {
                 @for detail in &finding.details {
-                    p .muted { (detail) }
+                    p .muted { (prose(detail)) }
                 }
             }
             @for hop in &finding.trace {
-                p .muted { (hop) }
+                p .muted { (prose(hop)) }
             }
-            p { (widgets::with_code_spans(&finding.advice)) }
+            p { (prose(&finding.advice)) }
         }
     }
 }
@@ -179,7 +186,7 @@ fn paths_table(view: &VhostView, finding: &Finding) -> Markup {
                     // `finding.nodes` have the fault for certain, so they are shown even with a
                     // gap.
                     @if finding.nodes.contains(&node.name) || !has_gap(&node.name) {
-                        (path_row(finding, &node.name))
+                        (path_row(view, finding, &node.name))
                     }
                 }
             }
@@ -188,7 +195,7 @@ fn paths_table(view: &VhostView, finding: &Finding) -> Markup {
 }
 
 /// The steps of a path are the words of the key, and then the destination.
-fn path_row(finding: &Finding, node: &Name) -> Markup {
+fn path_row(view: &VhostView, finding: &Finding, node: &Name) -> Markup {
     let words = key_words(finding);
     let broken_step = broken_step(finding, node, words.len());
     html! {
@@ -212,6 +219,8 @@ fn path_row(finding: &Finding, node: &Name) -> Markup {
             td {
                 @if broken_step.is_some() {
                     (badge(Tone::Bad, "does not route"))
+                } @else if !view.is_check_current() {
+                    (badge(Tone::Warning, "unknown"))
                 } @else {
                     (badge(Tone::Good, "routes"))
                 }

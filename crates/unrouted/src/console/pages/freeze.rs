@@ -6,13 +6,13 @@ use maud::{Markup, html};
 use unrouted_broker::gate::Action;
 use unrouted_broker::journal::Entry;
 
+use crate::console::answer::{Answer, Detail};
 use crate::console::fields::{self, ButtonStyle, ReasonNeed};
 use crate::console::notice::{Notice, Tone};
 use crate::console::problem::Problem;
-use crate::console::reply::{HtmlPage, PageReply, PageResult};
+use crate::console::reply::{FormResult, HtmlPage, PageResult};
 use crate::console::request::{PageRequest, WriteAccess};
 use crate::console::widgets;
-use crate::render::journal::freeze_in_doubt;
 
 pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
     let guards = match &request.write_access {
@@ -46,7 +46,7 @@ pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
 
 fn freeze_form(request: &PageRequest) -> Markup {
     html! {
-        form .card.narrow method="post" action=(request.link("/freeze")) {
+        form #freeze .card.narrow method="post" action=(request.link("/freeze")) {
             (about_freezes())
             (fields::reason(request, ReasonNeed::Optional))
             .actions { (fields::submit(request, "Freeze", ButtonStyle::Danger)) }
@@ -56,7 +56,9 @@ fn freeze_form(request: &PageRequest) -> Markup {
 
 fn thaw_form(request: &PageRequest, freeze: &Entry) -> Markup {
     html! {
-        form .card.narrow method="post" action=(request.link("/thaw")) {
+        form #thaw .card.narrow method="post" action=(request.link("/thaw")) {
+            // A refresh keeps this field, so that the form never lifts a newer freeze.
+            input type="hidden" name="entry" value=(freeze.id) data-kept;
             p {
                 strong { bdi { (freeze.actor) } }
                 " froze this broker at " (widgets::time(&freeze.time)) " UTC."
@@ -82,23 +84,48 @@ fn about_freezes() -> Markup {
     }
 }
 
-pub(in crate::console) fn freeze(request: &PageRequest) -> PageResult {
+pub(in crate::console) fn freeze(request: &PageRequest) -> FormResult {
     let mut gate = request.administrator_gate(Action::Freeze, None)?;
     request.console.block_on(gate.freeze())?;
-    let notice = Notice::new(Tone::Good, "Frozen", "Every write is now refused.");
-    Ok(PageReply::Redirect(request.link("/freeze"), notice))
+    let notice = Notice::new(Tone::Good, "Frozen", "You froze this broker.");
+    Ok(Answer::new(
+        notice,
+        Detail::Redirect(request.link("/freeze")),
+    ))
 }
 
-pub(in crate::console) fn thaw(request: &PageRequest) -> PageResult {
-    const CONFIG_APPLIES: &str = "Writes are allowed, unless the config file forbids them.";
+pub(in crate::console) fn thaw(request: &PageRequest) -> FormResult {
     let mut gate = request.administrator_gate(Action::Thaw, None)?;
-    let was_frozen = request.console.block_on(gate.thaw())?;
-    // A thaw lifts only the freezes that are certainly this broker's. One that is left may belong
-    // to another broker.
+    // A script names no freeze, and lifts all.
+    let shown: Option<i64> = fields::read_number(request.params(), "entry", "entry")?;
+    let is_shown = |freeze: &Entry| shown.is_none_or(|id| id == freeze.id);
+    let has_lifted = request.console.block_on(gate.thaw_chosen(is_shown))?;
     let notice = match gate.guard_status()?.freeze {
-        Some(freeze) => Notice::new(Tone::Warning, "Still frozen", freeze_in_doubt(&freeze)),
-        None if was_frozen => Notice::new(Tone::Good, "Thawed", CONFIG_APPLIES),
-        None => Notice::new(Tone::Good, "The broker was not frozen", CONFIG_APPLIES),
+        // A thaw lifts only the freezes that are certainly this broker's.
+        Some(freeze) if is_shown(&freeze) => still_frozen(&freeze).and(
+            "That may be another broker, so the freeze was not lifted. Lift it where it was made.",
+        ),
+        Some(freeze) => still_frozen(&freeze).and(
+            "That is not the freeze which your form showed, so it was not lifted. Read its reason \
+             before you lift it.",
+        ),
+        None if has_lifted => Notice::new(Tone::Good, "Thawed", "You lifted the freeze."),
+        None => Notice::new(
+            Tone::Info,
+            "The broker was not frozen",
+            "Nothing was changed.",
+        ),
     };
-    Ok(PageReply::Redirect(request.link("/freeze"), notice))
+    Ok(Answer::new(
+        notice,
+        Detail::Redirect(request.link("/freeze")),
+    ))
+}
+
+fn still_frozen(freeze: &Entry) -> Notice {
+    let text = format!(
+        "User {:?} froze {:?} at {}.",
+        freeze.actor, freeze.connection, freeze.time
+    );
+    Notice::new(Tone::Warning, "Still frozen", text)
 }

@@ -1,43 +1,84 @@
 //! The "Get messages" form of a queue, and the page that shows the messages.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{Markup, html};
 use unrouted_broker::gate::{GetMode, Got};
-use unrouted_core::phrase::count;
 use unrouted_core::{Name, Queue};
 
+use crate::console::answer::{Answer, Detail};
 use crate::console::fields::{self, ButtonStyle, ReasonNeed};
 use crate::console::layout::NavSection;
 use crate::console::notice::{Notice, Tone};
 use crate::console::params::Params;
 use crate::console::problem::Problem;
-use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::reply::{FormResult, HtmlPage, PageResult};
+use crate::console::request::PageRequest;
 use crate::console::vhost_view::VhostView;
-use crate::console::widgets::{self, badge};
+use crate::console::{message, widgets};
 
 const MAX_MESSAGES: usize = 100;
 
-pub(super) fn form(view: &VhostView, name: &Name, queue: &Queue) -> Markup {
+/// This page needs no check, because it may hold the only copy of the messages.
+pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
+    let name = request.params().name("name");
+    let subtitle = html! { "From queue " (widgets::queue(request, &name)) };
+    let body = html! {
+        (widgets::back_to_queue(request, &name))
+        (widgets::heading("Messages", subtitle))
+        @if let Some(Detail::Messages(messages)) = request.answer_detail() {
+            // They never change and can be large, so a refresh leaves them out.
+            #messages .stack data-kept {
+                @if !request.browser.is_refresh() {
+                    @for got in messages {
+                        (message::card(got, got.body.len()))
+                    }
+                }
+            }
+        } @else {
+            (fields::writes_off_notice(request))
+            (form(request, &name))
+        }
+    };
+    Ok(HtmlPage::new(NavSection::Queues, "Messages", body).into())
+}
+
+pub(super) fn form(request: &PageRequest, name: &Name) -> Markup {
+    let queue = request.checked_queue(name).cloned().unwrap_or_default();
+    // A link must not be able to choose a mode that removes.
+    let sent = request.sent.as_ref().map(|form| &form.params);
+    let mode = sent.and_then(|params| read_mode(params).ok());
+    let how_many = sent.map_or("1".into(), |params| params.text("count"));
     html! {
-        form #get .card method="post" action=(view.link("/get").with("name", name)) {
+        form #get .card.narrow method="post" action=(request.link("/get").with("name", name)) {
             h2 { "Get messages" }
-            @if has_type(queue, "stream") {
+            @if has_type(&queue, "stream") {
                 p { "You cannot get messages from a stream. Read it with a consumer." }
             } @else {
-                (warning(queue))
-                (mode_choices())
+                (warning(&queue))
+                (mode_choices(mode.unwrap_or(GetMode::Requeue)))
+                .if-removing {
+                    (Notice::new(Tone::Bad, "This removes the messages for good", "The next page \
+                        may then hold their only copy. Give a reason."))
+                }
                 label .field {
                     span { "How many" }
-                    input type="number" name="count" value="1" min="1" max=(MAX_MESSAGES) required;
+                    input type="number" name="count" value=(how_many) min="1" max=(MAX_MESSAGES)
+                        required;
                 }
-                (fields::reason(view, ReasonNeed::RequiredIfGuarded))
-                .actions { (fields::submit(view, "Get messages", ButtonStyle::Primary)) }
+                (fields::reason(request, ReasonNeed::RequiredIfGuarded))
+                .actions { (fields::submit(request, button_label(), ButtonStyle::Primary)) }
             }
         }
     }
 }
 
-fn has_type(queue: &Queue, type_name: &str) -> bool {
+fn button_label() -> Markup {
+    html! {
+        span .unless-removing { "Get messages" }
+        span .if-removing { "Remove messages" }
+    }
+}
+
+pub(super) fn has_type(queue: &Queue, type_name: &str) -> bool {
     queue
         .type_name
         .as_ref()
@@ -61,16 +102,16 @@ fn warning(queue: &Queue) -> Markup {
     }
 }
 
-fn mode_choices() -> Markup {
+fn mode_choices(chosen: GetMode) -> Markup {
     html! {
         fieldset {
             legend .visually-hidden { "Mode" }
             @for mode in GetMode::ALL {
                 label .check {
                     input type="radio" name="mode" value=(mode.name())
-                        checked[mode == GetMode::Requeue];
+                        checked[mode == chosen] data-removes[mode.removes()];
                     span {
-                        (mode_label(mode))
+                        span .bad-text[mode.removes()] { (mode_label(mode)) }
                         span .muted { ": " (mode.consequence()) }
                     }
                 }
@@ -89,42 +130,34 @@ fn mode_label(mode: GetMode) -> &'static str {
     }
 }
 
-pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
+pub(in crate::console) fn submit(view: &VhostView) -> FormResult {
     let queue = view.params().name("name");
     let mode = read_mode(view.params())?;
     let how_many = read_count(view.params())?;
     let mut gate = view.gate()?;
     let getting = gate.get(&view.vhost, &queue, mode, how_many);
     let (messages, summary) = view.console.block_on(getting)?;
+    view.connection.feed.note_moved_messages();
+    let notice = result_notice(&messages, &summary);
+    Ok(Answer::new(notice, Detail::Messages(messages)))
+}
 
-    let subtitle = html! { "From queue " (widgets::queue(view, &queue)) };
-    let body = html! {
-        a .back href=(view.link("/queue").with("name", &queue)) { (widgets::name_text(&queue)) }
-        (widgets::heading("Messages", subtitle))
-        @if messages.is_empty() {
-            (widgets::empty_card(
-                "No message was ready",
-                "The queue is empty, or its consumers hold all of its messages.",
-            ))
-        } @else if messages.iter().any(|message| message.may_be_only_copy) {
-            (Notice::new(Tone::Warning, "Copy what you need now", summary)
-                .and("The console keeps no copy."))
-        } @else {
-            (Notice::new(Tone::Info, "Given back to the queue", summary))
-        }
-        @for message in &messages {
-            (message_card(message))
-        }
-    };
-    Ok(HtmlPage::new(NavSection::Queues, "Messages", body).into())
+fn result_notice(messages: &[Got], summary: &str) -> Notice {
+    if messages.is_empty() {
+        let text = "The queue was empty, or its consumers held all of its messages.";
+        Notice::new(Tone::Info, "No message was ready", text)
+    } else if messages.iter().any(|message| message.may_be_only_copy) {
+        Notice::new(Tone::Warning, "Copy what you need now", summary)
+            .and("The console does not store them.")
+    } else {
+        Notice::new(Tone::Info, "Given back to the queue", summary)
+    }
 }
 
 fn read_mode(params: &Params) -> Result<GetMode, Problem> {
     let name = params.text("mode");
     let mode = GetMode::ALL.into_iter().find(|mode| mode.name() == name);
-    mode.ok_or_else(|| {
-        Problem::bad_request("No mode was chosen. Go back, and choose a mode such as Requeue.")
-    })
+    mode.ok_or_else(|| Problem::bad_request("No mode was chosen. Choose a mode such as Requeue."))
 }
 
 fn read_count(params: &Params) -> Result<usize, Problem> {
@@ -134,46 +167,4 @@ fn read_count(params: &Params) -> Result<usize, Problem> {
             "The number of messages must be from 1 to {MAX_MESSAGES}."
         ))),
     }
-}
-
-fn message_card(message: &Got) -> Markup {
-    let text = displayable_text(&message.body);
-    html! {
-        section .card.message {
-            p {
-                "Exchange " code { (widgets::exchange_title(&message.exchange)) }
-                ", key " code { (message.routing_key) }
-                ", " (count(message.body.len(), "byte")) " "
-                @if message.redelivered {
-                    (badge(Tone::Warning, "redelivered")) " "
-                }
-                @if text.is_none() {
-                    (badge(Tone::Neutral, "base64"))
-                }
-            }
-            @for (name, value) in &message.properties {
-                small { (name) ": " code { (value) } }
-            }
-            @if !message.headers.is_empty() {
-                small { "headers: " code { (message.headers) } }
-            }
-            pre {
-                // A browser drops the first line break in `pre`. This one protects the body's own.
-                "\n"
-                @if let Some(text) = text {
-                    (text)
-                } @else {
-                    (BASE64_STANDARD.encode(&message.body))
-                }
-            }
-        }
-    }
-}
-
-/// The body as text, if a browser shows it unchanged. Browsers change or drop most control
-/// characters, and the page may hold the only copy of the message.
-fn displayable_text(body: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(body).ok()?;
-    let is_safe = |character: char| !character.is_control() || matches!(character, '\n' | '\t');
-    text.chars().all(is_safe).then_some(text)
 }

@@ -12,9 +12,10 @@ use crate::clock::{self, Moment};
 use crate::console::fields;
 use crate::console::layout::NavSection;
 use crate::console::listing::{ListPage, Listing};
-use crate::console::notice::{Tone, sentence};
+use crate::console::notice::Tone;
 use crate::console::params::Params;
 use crate::console::problem::Problem;
+use crate::console::prose::sentence;
 use crate::console::reply::{HtmlPage, PageReply, PageResult};
 use crate::console::request::PageRequest;
 use crate::console::widgets::{self, badge};
@@ -37,7 +38,7 @@ pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
     let body = html! {
         (heading(request))
         (filter_form(request))
-        section #list .card.flush data-live {
+        section #list .card.flush {
             @if request.is_recording() {
                 (widgets::empty(
                     "A recording has no journal",
@@ -72,7 +73,7 @@ pub(in crate::console) fn download(request: &PageRequest) -> PageResult {
 
 /// The entries that match the filters, oldest first. `limit` keeps only so many of the newest.
 fn read_entries(request: &PageRequest, limit: Option<u32>) -> Result<Vec<Entry>, Problem> {
-    let Some(live) = request.console.live() else {
+    let Some(live) = request.connection.live() else {
         return Ok(Vec::new());
     };
     let params = request.params();
@@ -80,10 +81,11 @@ fn read_entries(request: &PageRequest, limit: Option<u32>) -> Result<Vec<Entry>,
     selection.vhost = Some(request.vhost.lossy().into());
     // This adds the entries that have no vhost, such as freezes.
     selection.or_no_vhost = true;
-    selection.last = limit;
+    let listing = Listing::new(request);
+    // The search is for what the page shows, which the journal does not hold word for word.
+    selection.last = if listing.is_searching() { None } else { limit };
     selection.action = params.non_blank("action");
     selection.outcome = params.non_blank("outcome");
-    selection.containing = params.non_blank("q");
     selection.since = read_since(params)?;
     // Users without the monitoring tag see only their own entries.
     selection.actor = match request.rights() {
@@ -91,7 +93,23 @@ fn read_entries(request: &PageRequest, limit: Option<u32>) -> Result<Vec<Entry>,
         Some(rights) => Some(rights.user.clone()),
         None => return Ok(Vec::new()),
     };
-    Ok(live.gate.entries(selection)?)
+    let mut entries = live.gate.entries(selection)?;
+    entries.retain(|entry| listing.matches_shown(&shown_texts(entry)));
+    let excess = limit.map_or(0, |limit| entries.len().saturating_sub(limit as usize));
+    entries.drain(..excess);
+    Ok(entries)
+}
+
+/// The texts of an entry's row.
+fn shown_texts(entry: &Entry) -> Vec<String> {
+    let mut texts = vec![
+        widgets::time_text(&entry.time),
+        entry.actor.clone(),
+        entry.outcome.clone(),
+        sentence(&entry.summary).to_string(),
+    ];
+    texts.extend(entry.reason.iter().map(|it| format!("Reason: {it}")));
+    texts
 }
 
 /// A time without a zone is UTC here, like every time that the console shows.
@@ -123,7 +141,7 @@ fn filter_form(request: &PageRequest) -> Markup {
         .map(|outcome| outcome.id())
         .collect();
     html! {
-        form .filters {
+        form #filters .filters {
             (request.link("/journal").hidden_fields())
             (fields::select(params, "action", "Action", &any_or_one_of(&ACTIONS)))
             (fields::select(params, "outcome", "Outcome", &any_or_one_of(&outcomes)))
@@ -168,11 +186,11 @@ fn table(entries: &[Entry]) -> Markup {
 
 fn row(entry: &Entry) -> Markup {
     html! {
-        tr {
+        tr data-key=(entry.id) {
             td { (widgets::time(&entry.time)) }
             td { bdi { (entry.actor) } }
             td { (badge(outcome_tone(entry), &entry.outcome)) }
-            td {
+            td .wide {
                 (sentence(&entry.summary))
                 @if let Some(reason) = &entry.reason {
                     small { "Reason: " (reason) }

@@ -2,6 +2,8 @@
 
 pub(super) mod bind;
 pub(super) mod bindings;
+pub(super) mod catch;
+pub(super) mod connections;
 pub(super) mod exchanges;
 pub(super) mod findings;
 pub(super) mod freeze;
@@ -13,6 +15,7 @@ pub(super) mod queue;
 pub(super) mod queues;
 pub(super) mod remove;
 pub(super) mod repair;
+pub(super) mod replay;
 pub(super) mod routing;
 pub(super) mod sign_in;
 pub(super) mod snapshot;
@@ -20,5 +23,10 @@ pub(super) mod timeline;
 
 mod change;
 mod chart;
-mod losses;
+mod consumers;
+mod key_tester;
+mod losing_exchanges;
+mod loss_table;
 mod rates;
+mod replay_report;
+mod unroutable_rate;

@@ -6,10 +6,12 @@ use maud::{Markup, html};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Name, NodeSummary, Severity};
 
-use super::losses;
+use super::{losing_exchanges, loss_table, unroutable_rate};
 use crate::console::layout::NavSection;
-use crate::console::notice::{Tone, sentence};
+use crate::console::notice::Tone;
+use crate::console::prose::{as_sentence, prose, sentence};
 use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::request::PageRequest;
 use crate::console::vhost_view::VhostView;
 use crate::console::widgets::{self, badge};
 use crate::render::check;
@@ -20,11 +22,13 @@ const MAX_ITEMS: usize = 12;
 
 pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let body = html! {
-        #overview data-live {
+        #overview {
             (verdict_card(view))
+            (other_recordings(view))
+            (loss_table::card(view))
             .pair {
-                (losses::rate_card(view))
-                (losses::exchanges_card(view))
+                (unroutable_rate::card(view))
+                (losing_exchanges::card(view))
             }
             @if view.may_monitor() {
                 (nodes_card(view))
@@ -35,29 +39,58 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
 }
 
 /// The verdict of `unrouted check` for the vhosts that the user may see. It is never "OK" while
-/// the check is out of date or messages are being lost.
-fn verdict(view: &VhostView) -> Verdict {
-    if !view.is_check_current() {
-        let text = "the last check is out of date, so the broker's present state is not known. \
-            If this lasts, check that the console can reach the broker";
+/// the check is out of date, or while messages are being lost or are not counted.
+pub(super) fn verdict(request: &PageRequest) -> Verdict {
+    let Ok(check) = request.status().current() else {
+        let text = "there is no recent check, so the broker's present state is not known. If this \
+            lasts, check that the console can reach the broker";
         return Verdict::doubtful("Unknown", text);
-    }
-    let errors = view
+    };
+    let errors = request
         .visible_findings()
         .filter(|finding| finding.severity == Severity::Error);
-    let is_complete = view.visible_gaps().next().is_none();
-    let verdict = check::verdict(&view.check.report, errors, is_complete);
-    let is_losing =
-        losses::counters_show_loss(view) || view.visible_findings().any(losses::warns_of_loss);
-    if is_losing && verdict.kind() == VerdictKind::Good {
+    let is_complete = request.visible_gaps().next().is_none();
+    let verdict = check::verdict(&check.report, errors, is_complete);
+    if verdict.kind() != VerdictKind::Good {
+        return verdict;
+    }
+    let checked = as_sentence(&verdict.text);
+    let mut findings = request.visible_findings();
+    if unroutable_rate::counters_show_loss(request) || findings.any(losing_exchanges::warns_of_loss)
+    {
         let text = format!(
-            "{} But some messages reach no queue, are rejected, or are lost in a queue. The list \
-             of exchanges below shows the chosen vhost only. For queues, see the findings.",
-            sentence(&verdict.text)
+            "{checked} But some messages reach no queue, are rejected, or are lost in a queue."
         );
         return Verdict::doubtful("Losing messages", text);
     }
+    if !request.is_recording() && request.status().exchange_rates.is_none() {
+        let text = format!("{checked} But it is not known yet whether messages are being lost.");
+        return Verdict::doubtful("Not counted yet", text);
+    }
     verdict
+}
+
+pub(super) fn scope_of_verdict(request: &PageRequest) -> String {
+    match request.only_watched_vhost() {
+        Some(vhost) => format!("This console watches only vhost {vhost}."),
+        None if request.may_see_everything() => "This covers every vhost.".into(),
+        None => "This covers only the vhosts that you may see.".into(),
+    }
+}
+
+/// The demo's first recording is only a snapshot, and another has all the rest.
+fn other_recordings(view: &VhostView) -> Markup {
+    let others = view.console.connections.iter();
+    html! {
+        @if view.connection.history().is_none() {
+            @for other in others.filter(|other| other.recorded_visit().is_some()) {
+                p {
+                    "For losses, a history and a replay, open the recording "
+                    a href=(other.link("/")) { (other.title()) } "."
+                }
+            }
+        }
+    }
 }
 
 fn verdict_card(view: &VhostView) -> Markup {
@@ -70,19 +103,12 @@ fn verdict_card(view: &VhostView) -> Markup {
         section #verdict .verdict.(Tone::from(verdict.kind()).css_class()) {
             div {
                 h1 { (verdict.word) }
-                p {
-                    (sentence(&verdict.text))
-                    @if let Some(vhost) = view.only_watched_vhost() {
-                        " This console watches only vhost " (vhost) "."
-                    } @else if !view.may_see_everything() {
-                        " This covers only the vhosts that you may see."
-                    }
-                }
+                p { (sentence(&verdict.text)) " " (scope_of_verdict(view)) }
                 @for finding in cluster_findings {
                     p { a href=(view.link("/findings")) { (sentence(&finding.message)) } }
                 }
                 @for gap in view.visible_gaps().take(MAX_ITEMS) {
-                    p .muted { "Not examined: " (gap.message) "." }
+                    p .muted { "Not examined: " (prose(&gap.message)) "." }
                 }
             }
             .actions { (vhost_buttons(view)) }
@@ -117,7 +143,7 @@ fn nodes_card(view: &VhostView) -> Markup {
             h2 { "Nodes" }
             @if names.is_empty() {
                 (widgets::empty("No node is known", "The source holds only the declared \
-                    topology. To see nodes, start the console with --dist or --ctl."))
+                    topology. To see nodes, the console needs node access."))
             } @else {
                 (nodes_table(view, &names))
             }
@@ -126,7 +152,7 @@ fn nodes_card(view: &VhostView) -> Markup {
                     @for note in &report.notes {
                         p { (sentence(note)) }
                     }
-                    p { (check::coverage(report)) }
+                    p { (prose(&check::coverage(report))) }
                 }
             }
         }

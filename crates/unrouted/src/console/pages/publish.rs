@@ -5,16 +5,20 @@ use unrouted_broker::gate::Gate;
 use unrouted_core::{Name, Table};
 use unrouted_publisher::{Message, Outcome};
 
-use crate::console::explanation;
+use crate::console::answer::{Answer, Detail};
 use crate::console::fields::{self, ButtonStyle, ReasonNeed};
 use crate::console::layout::NavSection;
 use crate::console::notice::{Notice, Tone};
 use crate::console::params::Params;
 use crate::console::problem::Problem;
-use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::reply::{FormResult, HtmlPage, PageResult};
 use crate::console::vhost_view::VhostView;
 use crate::console::widgets;
+use crate::console::{explanation, question};
 use crate::direct_reply;
+
+/// The fields that the predicted route depends on.
+pub(super) const ROUTING_FIELDS: [&str; 5] = ["key", "name", "type", "value", "meant"];
 
 pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let key = view.params().name("key");
@@ -22,10 +26,10 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
         return Err(Problem::bad_request(format!(
             "The console cannot publish with the key {key}. A browser would change the key, \
              because it has a line break, a NUL or bytes that are not UTF-8. Use another key, or \
-             try `unrouted publish`."
+             try the command line."
         )));
     }
-    Ok(page(view, None).into())
+    Ok(page(view).into())
 }
 
 /// A browser removes or replaces line breaks, NUL and bytes that are not UTF-8.
@@ -33,16 +37,14 @@ fn survives_a_text_input(key: &Name) -> bool {
     str::from_utf8(key).is_ok_and(|key| !key.contains(['\n', '\r', '\0']))
 }
 
-pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
+pub(in crate::console) fn submit(view: &VhostView) -> FormResult {
     // "Predict the route" sends the same form, and must not publish.
     if view.params().has("predict") {
-        return Ok(page(view, None).into());
+        return Ok(Detail::Nothing.into());
     }
-    let page = match publish(view) {
-        Ok(answer) => page(view, Some(&answer)),
-        Err(problem) => page(view, Some(&problem.notice)).with_status_of(Some(&problem)),
-    };
-    Ok(page.into())
+    let notice = publish(view)?;
+    view.connection.feed.note_moved_messages();
+    Ok(Answer::new(notice, Detail::Nothing))
 }
 
 /// Returns the broker's answer.
@@ -143,7 +145,7 @@ fn broker_reply(outcome: &Outcome) -> String {
     }
 }
 
-fn page(view: &VhostView, answer: Option<&Notice>) -> HtmlPage {
+fn page(view: &VhostView) -> HtmlPage {
     // The exchange need not be in the last check: it may be newer. The broker then decides.
     let exchange = view.params().name("exchange");
     let subtitle = html! {
@@ -153,11 +155,6 @@ fn page(view: &VhostView, answer: Option<&Notice>) -> HtmlPage {
     let body = html! {
         (widgets::back_to_exchange(view, &exchange))
         (widgets::heading("Publish", subtitle))
-        #answer {
-            @if let Some(answer) = answer {
-                (answer)
-            }
-        }
         @if view.exchange(&exchange).internal == Some(true) {
             (internal_exchange_notice())
         } @else {
@@ -196,7 +193,8 @@ fn form(view: &VhostView, exchange: &Name) -> Markup {
     let params = view.params();
     let key_hint = fields::routing_key_hint(exchange, view.outline.matching(exchange));
     html! {
-        form .card method="post" action=(view.exchange_link("/publish", exchange)) data-predicts {
+        form #publish .card method="post" action=(view.exchange_link("/publish", exchange))
+            data-predicts {
             (fields::text(params, "key", "Routing key", key_hint))
             (fields::typed_rows(params, "Headers"))
             (fields::checkbox(params, "persistent", "Persistent: durable queues keep it on disk"))
@@ -229,10 +227,18 @@ fn content_fields(params: &Params) -> Markup {
 }
 
 fn prediction(view: &VhostView, exchange: &Name) -> Markup {
+    // `refresh.js` sends what the form holds now in the field `typed`.
+    let mut params = Params::default();
+    match view.browser.params.get("typed") {
+        Some(typed) => params.add_encoded(&typed),
+        None => params.clone_from(view.params()),
+    }
+    // A real message is sent now, by this user and over AMQP, whatever a link may say.
+    params.keep_only(&ROUTING_FIELDS);
     html! {
         section #prediction .card aria-live="polite" {
             h2 { "Predicted route" }
-            (explanation::show(view, &explanation::explain(view, exchange)))
+            (explanation::show(view, &question::trace(view, &params, exchange)))
         }
     }
 }

@@ -1,17 +1,20 @@
-//! The page of one queue: its counts, its bindings, its dead letters, and "Get messages".
+//! The page of one queue: its counts, bindings, settings, consumers, history and messages.
 //!
 //! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
 //! known.
+
+use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 use unrouted_core::explain::Diversion;
 use unrouted_core::{Binding, Destination, Name, Queue};
 
-use super::{get_messages, queues};
+use super::{consumers, get_messages, queues, replay, timeline};
 use crate::console::layout::NavSection;
 use crate::console::listing::{ListPage, Listing};
 use crate::console::notice::Tone;
 use crate::console::problem::Problem;
+use crate::console::prose::{prose, sentence};
 use crate::console::reply::{HtmlPage, PageResult};
 use crate::console::vhost_view::VhostView;
 use crate::console::widgets::{self, badge};
@@ -21,28 +24,55 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let Some(queue) = view.outline.vhost().queues.get(&name) else {
         return Err(Problem::not_found(format!(
             "The last check found no queue {name} in vhost {}. Check the name and the vhost. A \
-             new queue appears after the next check.",
+             new queue appears after the next check. If it was deleted, the timeline says when.",
             view.vhost
         )));
     };
+    let can_replay = !get_messages::has_type(queue, "stream");
+    let holds_diverted = gets_diverted_messages(view, &name);
     let body = html! {
         a .back href=(view.link("/queues")) { "Queues" }
         (heading(&name, queue))
-        dl #facts .facts data-live {
+        dl #facts .facts {
             (fact("Ready", queue.ready))
             (fact("Unacknowledged", queue.unacknowledged))
             (fact("Consumers", queue.consumers))
         }
+        @if can_replay && holds_diverted {
+            (replay::card(view, &name))
+        }
         (bindings_card(view, &name))
         .pair {
             div {
+                (settings_card(view, &name))
                 (dead_letters_card(view, &name))
-                (publish_card(view, &name))
+                (consumers::card(view, &name, queue))
             }
-            (get_messages::form(view, &name, queue))
+            div {
+                (get_messages::form(view, &name))
+                (other_actions_card(view, &name, can_replay && !holds_diverted))
+            }
         }
+        (timeline::queue_card(view, &name))
     };
     Ok(HtmlPage::new(NavSection::Queues, &widgets::name_text(&name), body).into())
+}
+
+/// Whether an alternate exchange or a dead-letter exchange leads to the queue.
+fn gets_diverted_messages(view: &VhostView, queue: &Name) -> bool {
+    let mut pending = vec![Destination::queue(queue.clone())];
+    let mut seen = BTreeSet::new();
+    while let Some(object) = pending.pop() {
+        if view.is_diversion_target(&object) {
+            return true;
+        }
+        for (source, _) in view.outline.sources(&object) {
+            if seen.insert(*source) {
+                pending.push(Destination::exchange((*source).clone()));
+            }
+        }
+    }
+    false
 }
 
 fn heading(name: &Name, queue: &Queue) -> Markup {
@@ -69,7 +99,7 @@ fn bindings_card(view: &VhostView, queue: &Name) -> Markup {
     let ListPage { rows, pager } = Listing::new(view).page(bindings.to_vec());
     let default_exchange = Name::default();
     html! {
-        section #sources .card.flush data-live {
+        section #sources .card.flush {
             h2 { "Where its messages come from" }
             table {
                 thead {
@@ -105,6 +135,28 @@ fn binding_row(view: &VhostView, source: &Name, binding: &Binding) -> Markup {
     }
 }
 
+fn settings_card(view: &VhostView, queue: &Name) -> Markup {
+    let settings = view.outline.effective_settings(queue);
+    html! {
+        section #settings .card {
+            h2 { "Settings in force" }
+            @if settings.is_empty() {
+                p { "No argument and no policy sets a limit, an expiry or a dead-letter exchange." }
+            }
+            dl .fields {
+                @for setting in &settings {
+                    dt { (setting.name) }
+                    @if let Some(value) = &setting.value {
+                        dd { (prose(value)) small { "Set by " (prose(&setting.origin)) } }
+                    } @else {
+                        dd { "not known" small { (sentence(&setting.origin)) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
 fn dead_letters_card(view: &VhostView, queue: &Name) -> Markup {
     html! {
         section #dead-letters .card {
@@ -122,7 +174,7 @@ fn dead_letters_card(view: &VhostView, queue: &Name) -> Markup {
                     }
                 }
                 Err(why) => {
-                    p { "The dead-letter exchange is not known: " (why) "." }
+                    p { "The dead-letter exchange is not known: " (prose(&why)) "." }
                 }
             }
         }
@@ -138,7 +190,7 @@ fn dead_letter_target(view: &VhostView, target: &Diversion) -> Markup {
             } @else {
                 " with their own keys"
             }
-            ". This is set by " (target.set_by) "."
+            "."
             @if !target.exists {
                 " " (badge(Tone::Bad, "the exchange does not exist, so they are dropped"))
             }
@@ -151,7 +203,7 @@ fn dead_letter_target(view: &VhostView, target: &Diversion) -> Markup {
     }
 }
 
-fn publish_card(view: &VhostView, queue: &Name) -> Markup {
+fn other_actions_card(view: &VhostView, queue: &Name, offers_replay: bool) -> Markup {
     let default_exchange = Name::default();
     let link = view
         .exchange_link("/publish", &default_exchange)
@@ -161,6 +213,14 @@ fn publish_card(view: &VhostView, queue: &Name) -> Markup {
             h2 { "Publish to this queue" }
             p { "This uses the default exchange, so it tests the consumer and not the routing." }
             .actions { a .button href=(link) { "Publish" } }
+            @if offers_replay {
+                h2 { "Send its messages elsewhere" }
+                p {
+                    "No alternate exchange and no dead-letter exchange leads here now. You can "
+                    "still replay what the queue holds."
+                }
+                .actions { a .button href=(view.link("/replay").with("name", queue)) { "Replay" } }
+            }
         }
     }
 }

@@ -14,13 +14,13 @@ use crate::console::listing::{ListPage, Listing};
 use crate::console::notice::Tone;
 use crate::console::reply::{HtmlPage, PageResult};
 use crate::console::vhost_view::VhostView;
-use crate::console::widgets::{self, badge, flag, optional_number};
+use crate::console::widgets::{self, badge, flag, number_cell, optional_number};
 
 pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let listing = Listing::new(view);
     let all = view.outline.vhost().queues.iter();
     let mut queues: Vec<(&Name, &Queue)> =
-        all.filter(|(name, _)| listing.matches(&[name])).collect();
+        all.filter(|(name, _)| listing.matches_name(name)).collect();
     match listing.sort_key.as_str() {
         "ready" => queues.sort_by_key(|(_, queue)| Reverse(queue.ready)),
         "unacknowledged" => queues.sort_by_key(|(_, queue)| Reverse(queue.unacknowledged)),
@@ -32,10 +32,10 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let body = html! {
         (widgets::heading_with_actions(
             "Queues",
-            "The counts are from the last check.",
+            "The counts are from the last check. The broker updates them every few seconds.",
             listing.search_form("Search by name"),
         ))
-        section #list .card.flush data-live {
+        section #list .card.flush {
             @if !rows.is_empty() {
                 (table(view, &listing, &rows))
             } @else if listing.is_searching() {
@@ -81,18 +81,18 @@ fn row(view: &VhostView, name: &Name, queue: &Queue) -> Markup {
         .filter(|(source, binding)| !view.outline.dead_on(source, binding).is_empty())
         .count();
     html! {
-        tr {
-            td {
+        tr data-key=(name) {
+            td .wide {
                 (widgets::queue(view, name))
                 @if dead_bindings > 0 {
                     " " (badge(Tone::Bad, count(dead_bindings, "dead binding")))
                 }
             }
             td { (type_and_flags(queue)) }
-            td .numeric { (widgets::number(bindings.len())) }
-            td .numeric { (optional_number(queue.ready)) }
-            td .numeric { (optional_number(queue.unacknowledged)) }
-            td .numeric { (optional_number(queue.consumers)) }
+            (number_cell("Bindings", widgets::number(bindings.len())))
+            (number_cell("Ready", optional_number(queue.ready)))
+            (number_cell("Unacknowledged", optional_number(queue.unacknowledged)))
+            (number_cell("Consumers", optional_number(queue.consumers)))
         }
     }
 }

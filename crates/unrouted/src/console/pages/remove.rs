@@ -2,6 +2,7 @@
 //! for a reason.
 
 use maud::{Markup, html};
+use serde_json::json;
 use unrouted_core::plan::{Change, Plan};
 use unrouted_core::{Binding, Name};
 
@@ -10,27 +11,28 @@ use crate::console::advice;
 use crate::console::fields::{self, ButtonStyle, ReasonNeed};
 use crate::console::layout::NavSection;
 use crate::console::link::PageLink;
-use crate::console::notice::{Notice, Tone, sentence};
+use crate::console::notice::{Notice, Tone};
 use crate::console::params::Params;
 use crate::console::problem::Problem;
-use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::prose::sentence;
+use crate::console::reply::{FormResult, HtmlPage, PageResult};
 use crate::console::vhost_view::VhostView;
 use crate::console::widgets;
 
 /// The link holds the binding as JSON, which keeps the exact types of its arguments.
 pub(super) fn unbind_link(view: &VhostView, exchange: &Name, binding: &Binding) -> PageLink {
-    let json = serde_json::json!(binding).to_string();
+    let json = json!(binding).to_string();
     view.exchange_link("/unbind", exchange)
         .with("binding", json.as_bytes())
 }
 
 pub(in crate::console) fn show_unbind(view: &VhostView) -> PageResult {
-    page(view, read_unbind(view.params())?, None)
+    page(view, read_unbind(view.params())?)
 }
 
-pub(in crate::console) fn submit_unbind(view: &VhostView) -> PageResult {
+pub(in crate::console) fn submit_unbind(view: &VhostView) -> FormResult {
     let unbind = read_unbind(view.params())?;
-    change::apply(view, unbind.clone()).or_else(|problem| page(view, unbind, Some(problem)))
+    remove(view, unbind.clone(), unbind)
 }
 
 fn read_unbind(params: &Params) -> Result<Change, Problem> {
@@ -46,15 +48,15 @@ fn read_unbind(params: &Params) -> Result<Change, Problem> {
 }
 
 pub(in crate::console) fn show_delete(view: &VhostView) -> PageResult {
-    delete_page(view, None)
+    page(view, unconditional_deletion(view.params()))
 }
 
-pub(in crate::console) fn submit_delete(view: &VhostView) -> PageResult {
+pub(in crate::console) fn submit_delete(view: &VhostView) -> FormResult {
     let deletion = Change::DeleteExchange {
         name: view.params().name("exchange"),
         only_if_unused: wants_only_if_unused(view.params()),
     };
-    change::apply(view, deletion).or_else(|problem| delete_page(view, Some(problem)))
+    remove(view, unconditional_deletion(view.params()), deletion)
 }
 
 /// True unless the user has cleared the checkbox. A browser sends nothing for a cleared checkbox,
@@ -64,13 +66,29 @@ fn wants_only_if_unused(params: &Params) -> bool {
     params.has("only-if-unused") || !params.has("tick-offered")
 }
 
-fn delete_page(view: &VhostView, problem: Option<Problem>) -> PageResult {
-    // Without `only_if_unused`, the page can also show the effect on an exchange that is in use.
-    let deletion = Change::DeleteExchange {
-        name: view.params().name("exchange"),
+/// Without `only_if_unused`, the page can also show the effect on an exchange that is in use.
+fn unconditional_deletion(params: &Params) -> Change {
+    Change::DeleteExchange {
+        name: params.name("exchange"),
         only_if_unused: false,
-    };
-    page(view, deletion, problem)
+    }
+}
+
+/// Makes the `removal`, if the page's preview of `previewed` still holds.
+fn remove(view: &VhostView, previewed: Change, removal: Change) -> FormResult {
+    if !view.params().has(fields::SHOWN_FIELD) {
+        return change::apply(view, removal);
+    }
+    let mut plan = plan_removal(view, previewed)?;
+    if !fields::was_shown(view.params(), preview(&plan)) {
+        return Err(Problem::changed_since_shown());
+    }
+    plan.change = removal;
+    change::apply_as_shown(view, &plan)
+}
+
+fn preview(plan: &Plan) -> String {
+    json!(plan).to_string()
 }
 
 /// Plans a removal against the last check.
@@ -91,23 +109,17 @@ fn plan_removal(view: &VhostView, removal: Change) -> Result<Plan, Problem> {
     Ok(plan)
 }
 
-/// `problem` is why the last attempt failed. If planning fails too, the user sees `problem`.
-fn page(view: &VhostView, removal: Change, problem: Option<Problem>) -> PageResult {
-    let plan = match plan_removal(view, removal) {
-        Ok(plan) => plan,
-        Err(objection) => return Err(problem.unwrap_or(objection)),
-    };
+fn page(view: &VhostView, removal: Change) -> PageResult {
+    let plan = plan_removal(view, removal)?;
     let exchange = view.params().name("exchange");
     let labels = RemovalLabels::new(view, &exchange, &plan.change);
     let body = html! {
         (widgets::back_to_exchange(view, &exchange))
         (widgets::heading(labels.title, &labels.subtitle))
-        @if let Some(problem) = &problem {
-            (problem.notice)
-        }
         (fields::writes_off_notice(view))
-        form .card.narrow method="post" action=(labels.form_action) {
+        form #remove .card.narrow method="post" action=(labels.form_action) {
             (consequences(&plan))
+            (fields::shown(preview(&plan)))
             @if matches!(plan.change, Change::DeleteExchange { .. }) {
                 (only_if_unused_checkbox(view))
             }
@@ -118,8 +130,7 @@ fn page(view: &VhostView, removal: Change, problem: Option<Problem>) -> PageResu
             }
         }
     };
-    let page = HtmlPage::new(NavSection::Exchanges, labels.title, body);
-    Ok(page.with_status_of(problem.as_ref()).into())
+    Ok(HtmlPage::new(NavSection::Exchanges, labels.title, body).into())
 }
 
 /// What differs between the page for a binding and the page for an exchange.
@@ -166,7 +177,7 @@ fn consequences(plan: &Plan) -> Markup {
 
 fn only_if_unused_checkbox(view: &VhostView) -> Markup {
     // A link must not be able to clear the box. Only a form that is shown again keeps the choice.
-    let is_ticked = !view.is_post() || wants_only_if_unused(view.params());
+    let is_ticked = view.sent.is_none() || wants_only_if_unused(view.params());
     html! {
         input type="hidden" name="tick-offered" value="1";
         div {

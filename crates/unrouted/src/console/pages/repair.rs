@@ -5,16 +5,20 @@
 //! The *bridge* is a temporary exchange that carries the messages meanwhile.
 
 use maud::{Markup, html};
+use serde_json::json;
 use unrouted_broker::gate::{Action, JobReport, Repaired, StepOutcome, StepReport};
 use unrouted_core::phrase::count;
 use unrouted_core::plan::{Filter, Mend};
+use unrouted_core::{Name, Snapshot};
 
 use super::findings;
+use crate::console::answer::{Answer, Detail};
 use crate::console::fields::{self, ButtonStyle, ReasonNeed};
 use crate::console::layout::NavSection;
-use crate::console::notice::{Notice, Tone, sentence};
+use crate::console::notice::{Notice, Tone};
 use crate::console::problem::Problem;
-use crate::console::reply::{HtmlPage, PageReply, PageResult};
+use crate::console::prose::sentence;
+use crate::console::reply::{FormResult, HtmlPage, PageReply, PageResult};
 use crate::console::request::PageRequest;
 use crate::console::vhost_view::VhostView;
 use crate::console::widgets::{self, badge};
@@ -23,22 +27,26 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     if view.check.snapshot.nodes.is_empty() {
         let body = widgets::empty_card(
             "A repair needs node access",
-            "The management API lists a dead binding like any other. Start the console with \
-             --dist or --ctl, so that it can read the nodes' routing tables.",
+            "The management API lists a dead binding like any other. With node access, the \
+             console can read the nodes' routing tables. On a hosted broker, which gives none, \
+             repair with the command line.",
         );
         return Ok(page(view, body));
     }
-    let plan = plan_for_chosen_vhost(view)?;
+    let plan = plan_for_chosen_vhost(&view.check.snapshot, &view.vhost)?;
     let body = html! {
-        @if !plan.has_faults() {
-            (widgets::empty_card(
-                "Nothing to repair",
-                "The last check found no dead binding, stale route or fragile binding in this \
-                 vhost. A stale route still routes after its binding was removed. A fragile \
-                 binding works now, but can break.",
-            ))
+        @if let Some(Detail::Repaired(repaired)) = view.answer_detail() {
+            #result .stack {
+                (report(view, repaired))
+            }
+            h2 { "What the last check found" }
         }
-        (report(view, &plan))
+        #plan .stack {
+            @if !plan.has_faults() {
+                (no_fault(view, &plan))
+            }
+            (report(view, &plan))
+        }
         @if !plan.jobs.is_empty() {
             (fields::writes_off_notice(view))
             (form(view, &plan))
@@ -47,43 +55,75 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     Ok(page(view, body))
 }
 
-fn plan_for_chosen_vhost(view: &VhostView) -> Result<Repaired, Problem> {
-    let mut plan = Repaired::planned(&view.check.snapshot, &Filter::default())?;
-    plan.jobs.retain(|report| report.job.vhost == view.vhost);
-    plan.refused.retain(|refusal| refusal.vhost == view.vhost);
+fn no_fault(view: &VhostView, plan: &Repaired) -> Markup {
+    let is_partitioned = view.check.snapshot.partition().is_some();
+    let title = if view.is_check_current() && plan.gaps.is_empty() && !is_partitioned {
+        "Nothing to repair"
+    } else {
+        "It is not known whether a repair is needed"
+    };
+    widgets::empty_card(
+        title,
+        "The last check found no dead binding, stale route or fragile binding in what it read of \
+         this vhost. A stale route still routes after its binding was removed. A fragile binding \
+         works now, but can break.",
+    )
+}
+
+/// The faults that a plan repairs. Their healthy neighbours may come and go.
+fn faults(plan: &Repaired) -> String {
+    let mut faults = Vec::new();
+    for JobReport { job, .. } in &plan.jobs {
+        let bindings = job.rebind.iter().chain(&job.remove);
+        let faulty: Vec<&Mend> = bindings.filter(|it| !it.is_neighbour()).collect();
+        faults.push((&job.exchange, faulty));
+    }
+    json!(faults).to_string()
+}
+
+fn plan_for_chosen_vhost(snapshot: &Snapshot, chosen: &Name) -> Result<Repaired, Problem> {
+    let mut plan = Repaired::planned(snapshot, &Filter::default())?;
+    plan.jobs.retain(|report| report.job.vhost == *chosen);
+    plan.refused.retain(|refusal| refusal.vhost == *chosen);
     plan.gaps
-        .retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| *vhost == view.vhost));
+        .retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| vhost == chosen));
     Ok(plan)
 }
 
 fn form(view: &VhostView, plan: &Repaired) -> Markup {
     let label = format!("Repair {}", count(plan.jobs.len(), "exchange"));
     html! {
-        form .card.narrow method="post" action=(view.link("/repair")) {
+        form #repair .card.narrow method="post" action=(view.link("/repair")) {
             h2 { "Apply" }
             p {
-                "The console reads the broker again and makes a new plan, so the steps can \
-                 differ from those above. The repair "
-                "continues if you close this tab. Your account needs the administrator tag."
+                "The console reads the broker again first, and stops if it finds other faults than "
+                "those above. The repair continues if you close this tab. Your account needs the "
+                "administrator tag."
             }
+            (fields::shown(faults(plan)))
             (fields::reason(view, ReasonNeed::Required))
             .actions { (fields::submit(view, &label, ButtonStyle::Primary)) }
         }
     }
 }
 
-pub(in crate::console) fn submit(request: &PageRequest) -> PageResult {
+pub(in crate::console) fn submit(request: &PageRequest) -> FormResult {
     let vhost = Some(&request.vhost);
     let mut gate = request.administrator_gate(Action::Repair, vhost)?;
+    if request.params().has(fields::SHOWN_FIELD)
+        && let Some(check) = request.last_check()
+    {
+        let plan = plan_for_chosen_vhost(&check.snapshot, &request.vhost)?;
+        if !fields::was_shown(request.params(), faults(&plan)) {
+            return Err(Problem::changed_since_shown());
+        }
+    }
     let everything = Filter::default();
     let repairing = gate.repair(vhost, &everything, &|_progress| {});
     let repaired = request.console.block_on(repairing)?;
     request.wait_for_new_check();
-    let body = html! {
-        (result_notice(&repaired))
-        (report(request, &repaired))
-    };
-    Ok(page(request, body))
+    let notice = result_notice(&repaired);
+    Ok(Answer::new(notice, Detail::Repaired(Box::new(repaired))))
 }
 
 /// `verified` means that the last read was complete, and found nothing left to repair.

@@ -1,90 +1,37 @@
-//! The routing graph, and the key tester that traces a message through it.
+//! The routing graph, with the key tester beside it.
 //!
-//! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
-//! known.
+//! An *outline* is a vhost's topology, with its policies applied and its dead bindings known.
 
 use maud::{Markup, PreEscaped, html};
-use unrouted_core::explain::{Explanation, Trace};
-use unrouted_core::{Destination, ExchangeType, Finding, Graph, GraphOptions, Name};
+use unrouted_core::explain::{Explanation, Outline};
+use unrouted_core::{Destination, Graph, GraphOptions};
 
+use super::key_tester;
 use crate::console::layout::NavSection;
-use crate::console::link::PageLink;
-use crate::console::notice::sentence;
-use crate::console::params::Params;
-use crate::console::problem::Problem;
+use crate::console::prose::{sentence, with_marks};
+use crate::console::question::{self, Traced};
 use crate::console::reply::{HtmlPage, PageResult};
-use crate::console::request::PageRequest;
 use crate::console::vhost_view::VhostView;
-use crate::console::{explanation, fields, widgets};
+use crate::console::{fields, widgets};
 
 /// Nobody can read a graph with more arrows or boxes than this.
 const MAX_GRAPH_SIZE: usize = 250;
 const MAX_SUGGESTED_EXCHANGES: usize = 1000;
 const MAX_START_BUTTONS: usize = 12;
-/// An empty "Publish through" field means "any exchange", so the default exchange needs another
-/// name there. No client may declare this one.
-const DEFAULT_EXCHANGE_ALIAS: &str = "amq.default";
-
-/// Opens the key tester at an exchange. If the finding has an example key, that is traced at once.
-pub(super) fn key_tester_link(
-    request: &PageRequest,
-    exchange: &Name,
-    finding: Option<&Finding>,
-) -> PageLink {
-    let link = request
-        .link("/routing")
-        .with("through", name_or_alias(exchange));
-    // The link carries no headers, so it cannot trace an example that needs them.
-    if let Some(finding) = finding
-        && let Some(key) = &finding.witness_key
-        && finding.witness_headers.is_none()
-    {
-        return link.with("key", key).with("test", b"1");
-    }
-    link
-}
-
-fn name_or_alias(exchange: &Name) -> &[u8] {
-    if exchange.is_empty() {
-        DEFAULT_EXCHANGE_ALIAS.as_bytes()
-    } else {
-        exchange
-    }
-}
-
-/// The exchange under "Publish through". `None` if the field is empty, which means any exchange.
-fn read_start(params: &Params) -> Option<Name> {
-    let name = params.name("through");
-    if name.is_empty() {
-        None
-    } else if name == *DEFAULT_EXCHANGE_ALIAS {
-        Some(Name::default())
-    } else {
-        Some(name)
-    }
-}
 
 pub(in crate::console) fn show(view: &VhostView) -> PageResult {
-    let start = read_start(view.params());
-    // The key tester's answer. `None` until the user has chosen an exchange and pressed Trace.
-    let test = match &start {
-        Some(exchange) if view.params().has("test") => Some(explanation::explain(view, exchange)),
-        _ => None,
-    };
-    let trace = match &test {
-        Some(Ok(explanation)) => Some(&explanation.trace),
-        _ => None,
-    };
+    let answer = key_tester::answer(view);
+    let traced = answer.as_ref().and_then(|result| result.as_ref().ok());
     let body = html! {
         (widgets::heading(
             "Routing",
             "How messages travel in this vhost, from left to right. This page publishes nothing.",
         ))
-        form .routing {
+        form #routing .routing {
             (view.link("/routing").hidden_fields())
             (controls(view))
-            section .card.flush.picture { (picture(view, start.as_ref(), trace)) }
-            (key_tester(view, start.as_ref(), test.as_ref()))
+            section #picture .card.flush.picture { (picture_of_its_time(view, traced)) }
+            (key_tester::card(view, answer.as_ref()))
         }
     };
     Ok(HtmlPage::new(NavSection::Routing, "Routing", body).into())
@@ -100,91 +47,78 @@ fn controls(view: &VhostView) -> Markup {
                     list="exchanges" placeholder="any exchange" autocomplete="off";
             }
             datalist #exchanges {
+                option value=(widgets::DEFAULT_EXCHANGE) {}
                 @for (name, _) in view.outline.exchanges().take(MAX_SUGGESTED_EXCHANGES) {
-                    option value=(String::from_utf8_lossy(name_or_alias(name))) {}
+                    @if !name.is_empty() {
+                        option value=(name.lossy()) {}
+                    }
                 }
             }
             (fields::checkbox(params, "default", "Include the default exchange"))
-            (fields::checkbox(params, "built-in", "Include built-in exchanges"))
+            (fields::checkbox(params, "built-in", "Include unused built-in exchanges"))
             // Enter presses a form's first button. The key tester is in this form too, so a hidden
-            // copy of its Trace button comes before Draw.
-            button .visually-hidden name="test" value="1" tabindex="-1" aria-hidden="true" {
-                "Trace"
-            }
+            // button for both comes before Draw.
+            button .visually-hidden name="test" value=(key_tester::IF_DESCRIBED) tabindex="-1"
+                aria-hidden="true" { "Trace" }
             button #draw { "Draw" }
         }
     }
 }
 
-fn key_tester(
-    view: &VhostView,
-    start: Option<&Name>,
-    test: Option<&Result<Explanation, Problem>>,
-) -> Markup {
-    let params = view.params();
-    let exchange_type = start.and_then(|exchange| view.outline.matching(exchange));
-    let key_hint = match start {
-        Some(exchange) => fields::routing_key_hint(exchange, exchange_type),
-        None => "First choose an exchange under \"Publish through\".",
+/// A trace of the past is drawn in the topology of its own time.
+fn picture_of_its_time(view: &VhostView, traced: Option<&Traced>) -> Markup {
+    let explanation = traced.map(|traced| &traced.explanation);
+    let Some(time) = traced.and_then(|traced| traced.time) else {
+        return picture(view, view.outline, explanation);
     };
-    // `name` is the field of a header's name, and `meant` is "Meant for queue".
-    let are_details_open = exchange_type == Some(ExchangeType::Headers)
-        || params.has_non_empty("name")
-        || params.has_non_empty("meant");
-    html! {
-        section #tester .card {
-            h2 { "Key tester" }
-            (fields::text(params, "key", "Routing key", key_hint))
-            details open[are_details_open] {
-                summary { "Headers, and the queue that should get the message" }
-                (fields::typed_rows(params, "Headers"))
-                (fields::text(
-                    params,
-                    "meant",
-                    "Meant for queue",
-                    "If the message misses this queue, the tester suggests the smallest fix.",
-                ))
-            }
-            .actions {
-                button #trace .primary name="test" value="1" { "Trace" }
-                @if let (Some(exchange), Some(Ok(_))) = (start, test) {
-                    a .button href=(publish_link(view, exchange)) { "Publish it" }
-                }
-            }
-            #trace-result {
-                @if let Some(result) = test {
-                    (explanation::show(view, result))
-                }
-            }
-        }
+    let drawn = question::open_past(view).and_then(|mut past| {
+        Ok(past.with_explainer_at(time.from_ms, |explainer| {
+            let explainer = explainer.restricted(|vhost| view.may_see(vhost));
+            let outline = explainer.outline(&view.vhost)?;
+            Some(picture(view, outline, explanation))
+        })?)
+    });
+    match drawn {
+        Ok(Some(picture)) => html! {
+            p .summary { "This is what the history holds for " (time.describe()) "." }
+            (picture)
+        },
+        Ok(None) => widgets::empty(
+            "Nothing to draw",
+            "The history lacks this vhost at that time.",
+        ),
+        Err(problem) => html! { (problem.notice) },
     }
 }
 
-/// Opens the publish form with the tester's key and headers.
-fn publish_link(view: &VhostView, exchange: &Name) -> PageLink {
-    view.self_link()
-        .with_path("/publish")
-        .without("through")
-        .without("test")
-        .with("exchange", exchange)
+fn graph_options(view: &VhostView, explanation: Option<&Explanation>) -> GraphOptions {
+    let translated = explanation.and_then(|it| it.way_in.as_ref()?.address.as_ref());
+    let mut options = GraphOptions::default();
+    options.through = match translated {
+        Some(address) => address.exchange.clone(),
+        None => key_tester::start(view),
+    };
+    options.default_exchange = view.params().has("default");
+    options.built_ins = view.params().has("built-in");
+    options
 }
 
 /// The graph. If that is too large, only the traced path, or else advice on how to see less.
-fn picture(view: &VhostView, start: Option<&Name>, trace: Option<&Trace>) -> Markup {
-    let mut options = GraphOptions::default();
-    options.through = start.cloned();
-    options.default_exchange = view.params().has("default");
-    options.built_ins = view.params().has("built-in");
+fn picture(view: &VhostView, outline: Outline, explanation: Option<&Explanation>) -> Markup {
     // `Ok(None)` means that the graph is larger than `MAX_GRAPH_SIZE`.
-    let mut graph = view.outline.graph(&options, trace, MAX_GRAPH_SIZE);
-    let is_too_large = matches!(graph, Ok(None));
-    if is_too_large && trace.is_some() {
+    let draw = |options: &GraphOptions| match explanation {
+        Some(explanation) => outline.graph_of_journey(options, explanation, MAX_GRAPH_SIZE),
+        None => outline.graph(options, None, MAX_GRAPH_SIZE),
+    };
+    let mut options = graph_options(view, explanation);
+    let mut graph = draw(&options);
+    if matches!(graph, Ok(None)) && explanation.is_some() {
         options.only_the_path = true;
-        graph = view.outline.graph(&options, trace, MAX_GRAPH_SIZE);
+        graph = draw(&options);
     }
     match graph {
         Err(missing) => widgets::empty("Nothing to draw", sentence(&missing.to_string())),
-        Ok(None) if start.is_some() => widgets::empty(
+        Ok(None) if options.through.is_some() => widgets::empty(
             "The graph is too large",
             "This exchange leads to too many bindings or queues. Trace a key to draw only its \
              path. If that is too large too, read the key tester's answer.",
@@ -196,7 +130,7 @@ fn picture(view: &VhostView, start: Option<&Name>, trace: Option<&Trace>) -> Mar
         ),
         Ok(Some(graph)) => html! {
             (toolbar(&options))
-            (canvas(view, &graph, trace))
+            (canvas(view, &graph, explanation))
             (legend())
         },
     }
@@ -217,10 +151,10 @@ fn start_buttons(view: &VhostView) -> Markup {
 
 fn toolbar(options: &GraphOptions) -> Markup {
     html! {
-        .tools {
+        #tools .tools {
             input #find type="search" placeholder="Find in the graph"
                 aria-label="Find in the graph" data-search;
-            span #found .muted aria-live="polite" {}
+            span #found .muted aria-live="polite" data-kept {}
             span .spacer {}
             @if options.only_the_path {
                 span .muted { "Only the path is drawn, because the complete graph is too large." }
@@ -228,17 +162,23 @@ fn toolbar(options: &GraphOptions) -> Markup {
             button type="button" data-zoom="out" aria-label="Zoom out" { "−" }
             button type="button" data-zoom="in" aria-label="Zoom in" { "+" }
             button type="button" data-zoom="fit" aria-label="Fit the graph" { "Fit" }
+            button type="button" data-zoom="window" {
+                span .unless-full-window { "Full window" }
+                span .if-full-window { "Leave full window" }
+            }
         }
     }
 }
 
-fn canvas(view: &VhostView, graph: &Graph, trace: Option<&Trace>) -> Markup {
+fn canvas(view: &VhostView, graph: &Graph, explanation: Option<&Explanation>) -> Markup {
     // The SVG writer escapes every name itself.
     let svg = graph.svg_for_a_page(|object: &Destination| view.object_link(object).to_string());
     let description = "Routing graph. Use the arrow keys to move it, and plus and minus to zoom.";
     html! {
-        #graph .tracing[trace.is_some()] tabindex="0" role="group" aria-label=(description) {
-            (PreEscaped(svg))
+        // With its version, a refresh replaces the drawing only if that has changed.
+        #graph .tracing[explanation.is_some()] tabindex="0" role="group" aria-label=(description)
+            data-version=(fields::hash_of(&svg)) {
+            (PreEscaped(with_marks(&svg)))
         }
     }
 }

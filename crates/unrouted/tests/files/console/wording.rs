@@ -4,7 +4,7 @@ use super::{SERVE_DEMO, start};
 use crate::support::unrouted;
 
 /// The name of each snapshot, and the page that it holds.
-const PAGES: [(&str, &str); 17] = [
+const PAGES: [(&str, &str); 22] = [
     ("overview", "/"),
     ("exchanges", "/exchanges"),
     ("exchange", "/bindings?exchange=provisioning&q=shipping"),
@@ -31,12 +31,20 @@ const PAGES: [(&str, &str); 17] = [
     ("journal", "/journal"),
     ("freeze", "/freeze"),
     ("not-found", "/nowhere"),
+    ("connections", "/connections"),
+    ("shop-overview", "/?connection=shop"),
+    ("shop-catch", "/catch?connection=shop&exchange=devices"),
+    (
+        "shop-caught-messages",
+        "/queue?connection=shop&name=unrouted.catch.orders",
+    ),
+    ("shop-timeline", "/timeline?connection=shop"),
 ];
 
 /// The HTML elements that start and end a line.
-const BLOCKS: [&str; 20] = [
-    "article", "aside", "details", "div", "fieldset", "form", "h1", "h2", "h3", "header", "label",
-    "legend", "li", "nav", "p", "section", "small", "summary", "tr", "ul",
+const BLOCKS: [&str; 21] = [
+    "article", "aside", "details", "div", "dt", "fieldset", "form", "h1", "h2", "h3", "header",
+    "label", "legend", "li", "nav", "p", "section", "small", "summary", "tr", "ul",
 ];
 /// The HTML elements that the style sheet sets apart from their neighbours.
 const SPACED: [&str; 7] = ["a", "button", "dd", "option", "span", "td", "th"];
@@ -49,7 +57,7 @@ async fn the_text_of_every_page() {
         // The sidebar and the top bar are the same everywhere, so only one snapshot has them.
         let first_tag = if path == "/" { "<body" } else { "<main" };
         let html = &page[page.find(first_tag).unwrap()..];
-        let html = remove_between(html, "<div id=\"offline\"", "</div></div>");
+        let html = remove_between(html, "<div id=\"offline\"", "hidden></div>");
         let html = remove_between(&html, "<svg", "</svg>");
         let text = format!("GET {path}\n{status}\n\n{}", visible_text(&html));
         insta::assert_snapshot!(name, text);

@@ -1,27 +1,27 @@
 //! `unrouted serve`: starts the web console.
 
+mod live;
+mod recordings;
+
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
-use unrouted_broker::history::History;
 use unrouted_core::phrase::list;
 
-use crate::checking::{Criteria, CriteriaOptions};
+use crate::checking::CriteriaOptions;
 use crate::console::security::Exposure;
 use crate::console::server::{ConsoleListener, ServerTlsFiles};
-use crate::console::state::{Console, ConsoleSource, LiveBroker};
-use crate::error_advice;
+use crate::console::state::{Connections, Console};
 use crate::exit::Exit;
-use crate::files;
 use crate::render::{self, FormatOption};
-use crate::source::{AuthorOptions, Source, SourceKind, SourceOptions, duration};
-use crate::watch::{CheckedSnapshot, WatchHandle, WatchOptions, WatchStatus, Watcher};
+use crate::source::{AllConnections, Reading, SourceKind, SourceOptions, duration};
+use crate::watch::WatchOptions;
+use crate::{error_advice, files};
 
-/// Start the web console: findings, routing graph, key tester, publish, repair and journal
+/// Start the web console: losses, findings, routing graph, key tester, repair and replay
 ///
 /// The console watches the broker with the access that you give here. People sign in with their
 /// own RabbitMQ accounts. The management API checks those, so a live broker needs --api.
@@ -30,7 +30,8 @@ use crate::watch::{CheckedSnapshot, WatchHandle, WatchOptions, WatchStatus, Watc
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted serve --demo
-  unrouted serve --api http://monitor@localhost:15672 --dist localhost:25672")]
+  unrouted serve --api http://monitor@localhost:15672 --dist localhost:25672
+  unrouted serve --all-connections")]
 pub(super) struct Serve {
     /// The address to listen on. If it is not loopback, you need --public-url, and either
     /// --listen-cert-file or --behind-proxy
@@ -41,7 +42,7 @@ pub(super) struct Serve {
         default_value = "127.0.0.1:9420"
     )]
     listen: String,
-    /// Show the built-in recording of an incident. This needs no broker
+    /// Show the built-in recordings of two incidents. This needs no broker
     #[arg(long, env = "UNROUTED_DEMO", value_parser = BoolishValueParser::new())]
     demo: bool,
     /// The address that people open, such as https://unrouted.example.com. Without it, the console
@@ -86,6 +87,8 @@ pub(super) struct Serve {
     _format: FormatOption,
     #[command(flatten)]
     source: SourceOptions,
+    #[command(flatten)]
+    all_connections: AllConnections,
 }
 
 impl Serve {
@@ -104,10 +107,10 @@ impl Serve {
         let listener = ConsoleListener::bind(&addresses, self.tls_files()).await?;
 
         let session_lifetime = self.session_lifetime;
-        let (source, watcher) = self.open_source(&exposure).await?;
+        let connections = self.open_connections(&exposure).await?;
         render::remark("serving", listener.url()?);
         let port = listener.port()?;
-        let console = Console::new(source, watcher, exposure, port, session_lifetime);
+        let console = Console::new(connections, exposure, port, session_lifetime);
         listener.serve(console).await;
         Ok(Exit::Success)
     }
@@ -119,16 +122,20 @@ impl Serve {
         })
     }
 
-    /// Returns what the console shows, and the handle through which it gets each check.
-    async fn open_source(self, exposure: &Exposure) -> Result<(ConsoleSource, WatchHandle)> {
+    async fn open_connections(self, exposure: &Exposure) -> Result<Connections> {
         if self.demo {
-            let check = CheckedSnapshot::new(super::demo::incident()?, &Criteria::default());
-            return Ok(recording("Demo incident".into(), check));
+            return recordings::demo();
+        }
+        if self.all_connections.is_chosen() {
+            self.watch.history.require_none_for_several()?;
+            let all = &self.all_connections;
+            let sources = all.resolve(&self.source, Reading::Everything)?;
+            return live::watch_all(sources, &self.criteria, &self.watch).await;
         }
         let source = self.source.resolve()?;
         let criteria = self.criteria.resolve(&source)?;
-        match &source.kind {
-            SourceKind::Live(_) => watch_live_broker(&source, criteria, &self.watch).await,
+        let only = match &source.kind {
+            SourceKind::Live(_) => live::watch_one(&source, criteria, &self.watch).await?,
             SourceKind::Files(paths) => {
                 ensure!(
                     !exposure.is_public(),
@@ -136,55 +143,13 @@ impl Serve {
                      sign in with. Remove --public-url, and listen on a loopback address"
                 );
                 let name = list(paths.iter().map(|path| files::display_name(path)));
-                let check = CheckedSnapshot::new(source.snapshot().await?, &criteria);
-                Ok(recording(name, check))
+                recordings::checked_once(name, source.snapshot().await?, &criteria, None)
             }
-        }
+        };
+        Ok(Connections {
+            served: vec![only],
+            unserved: Vec::new(),
+            has_default: true,
+        })
     }
-}
-
-/// A recording is a source that is checked once and never changes: files, or the demo.
-fn recording(name: String, check: CheckedSnapshot) -> (ConsoleSource, WatchHandle) {
-    let watcher = WatchHandle::fixed(WatchStatus::of(check));
-    (ConsoleSource::Recording { name }, watcher)
-}
-
-async fn watch_live_broker(
-    source: &Source,
-    criteria: Criteria,
-    options: &WatchOptions,
-) -> Result<(ConsoleSource, WatchHandle)> {
-    let broker = source.broker("the console")?.clone();
-    ensure!(
-        broker.api.is_some(),
-        "the console needs the management API to check the accounts that people sign in with. \
-         Add --api"
-    );
-    let mut gate = source.gate(AuthorOptions::default())?;
-    let history_path = options.history.path(source)?;
-    gate.identify_broker().await;
-
-    // `None` if `unrouted watch` already writes this history. The timeline then shows what that
-    // records, through the separate reader that is opened below.
-    let history_writer = History::open_to_write(&history_path)?;
-    let writes_history = history_writer.is_some();
-    let (mut watcher, handle) =
-        Watcher::new(options.settings(source, criteria, history_writer)?)?;
-    if writes_history {
-        watcher.listen_through(Ok(gate.clone()));
-    }
-    // The watcher has its own thread, so that decoding a large broker delays no page.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    // The console announces no events, and never asks the watcher to stop.
-    std::thread::spawn(move || runtime.block_on(watcher.run(|_| {}, std::future::pending())));
-
-    let live = LiveBroker {
-        broker,
-        gate,
-        history: History::open_to_read(&history_path)?,
-        only_vhost: source.vhost.clone(),
-    };
-    Ok((ConsoleSource::Live(Arc::new(live)), handle))
 }

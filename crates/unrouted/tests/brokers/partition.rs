@@ -6,6 +6,7 @@
 use serde_json::json;
 use unrouted_lab::{Answer, Client, Node, Reach};
 
+use crate::console::browser::Browser;
 use crate::console::client::ConsoleClient;
 use crate::console::serve;
 use crate::harness::fixture::{self, DEAD_STARTED, DONE, STARTED, WILDCARD};
@@ -46,6 +47,39 @@ fn bind_new_key(node: &Node) -> Ran {
     unrouted(&line).args(dist(node)).json()
 }
 
+/// The console's key tester, left open in a browser on a key that is routed.
+struct OpenTrace {
+    browser: Browser,
+    _console: Service,
+}
+
+impl OpenTrace {
+    async fn on(node: &Node) -> Self {
+        let console = Service::start(serve(node));
+        let browser = Browser::start(&console).await;
+        browser.sign_in(&console, "guest").await;
+        let path = format!("/routing?vhost={VHOST}&through=events&key=m.other&test=1");
+        browser.open(&path).await;
+        browser.sees("#trace-result .good", &["Routed"]).await;
+        assert_eq!(browser.text("#alerts > .notice:not([hidden])").await, "");
+        Self {
+            browser,
+            _console: console,
+        }
+    }
+
+    async fn shows_the_partition(self) {
+        let browser = &self.browser;
+        browser
+            .sees("#alerts", &["The cluster is partitioned"])
+            .await;
+        assert_eq!(browser.text("#trace-result .good").await, "");
+        browser.screenshot("partition").await;
+        browser.open(&format!("/repair?vhost={VHOST}")).await;
+        assert!(!browser.text("main").await.contains("Nothing to repair"));
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_split_mnesia_cluster_is_reported_from_either_side_and_left_alone_on_3_13_7() {
     let broker = TestBroker::private_cluster(RabbitVersion::for_test("on_3_13_7"), 2).await;
@@ -57,10 +91,12 @@ async fn a_split_mnesia_cluster_is_reported_from_either_side_and_left_alone_on_3
     let watcher = Service::start(watch.args(dist(second)));
     assert_eq!(check(second).exits(0).value()["findings"], json!([]));
     explain(first, "m.other").exits(0);
+    let open_trace = OpenTrace::on(first).await;
 
     // Mnesia stays partitioned after the nodes have reconnected, until one of them restarts.
     disconnect(second, first).await;
     reconnect(second, first).await;
+    open_trace.shows_the_partition().await;
     a_partition_is_reported_before_the_sides_differ(first, second).await;
     make_the_sides_differ(first, second).await;
     check_names_each_difference(first, second);
@@ -170,6 +206,7 @@ async fn a_khepri_minority_is_reported_and_left_alone_on_4_2_5() {
     };
     fixture::declare(first, VHOST).await;
     check(minority).exits(0);
+    let open_trace = OpenTrace::on(minority).await;
 
     disconnect(minority, first).await;
     disconnect(minority, second).await;
@@ -186,6 +223,7 @@ async fn a_khepri_minority_is_reported_and_left_alone_on_4_2_5() {
     })
     .await;
 
+    open_trace.shows_the_partition().await;
     check_every_way(minority).exits(1).says(&[
         "partition",
         "rabbit-2@localhost cannot reach",

@@ -19,12 +19,16 @@ use crate::support::{Service, unrouted, until};
 const OVERVIEW: &str = "/?";
 const EXCHANGES: &str = "/exchanges?";
 const KEY_TESTER: &str = "/routing?through=orders&test=1&key=salary&meant=payslips&";
-const PAGES: [&str; 12] = [
+const PAGES: [&str; 16] = [
     OVERVIEW,
     EXCHANGES,
     KEY_TESTER,
     "/bindings?exchange=orders&",
     "/publish?exchange=orders&key=salary&",
+    "/routing?through=orders&test=1&key=salary&meant=payslips&at=0s&",
+    "/catch?exchange=metrics&",
+    "/get?name=billing&",
+    "/replay?name=billing&",
     "/queues?",
     "/queue?name=billing&",
     "/findings?",
@@ -40,6 +44,8 @@ async fn people_see_and_do_only_what_their_accounts_may() {
     let broker = TestBroker::private(RabbitVersion::any()).await;
     let node = broker.node();
     teaching::declare(node).await.unwrap();
+    // A look at an empty queue needs no permission to read it.
+    broker.client().await.publish("", "billing").await;
     let mut secret_vhost_client = declare_secret_vhost(node).await;
     // The pattern `^$` matches no name, so these users may not change or read any object.
     add_user(node, "reader", "management", "^$").await;

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use fantoccini::elements::Element;
-use fantoccini::wd::Capabilities;
+use fantoccini::wd::{Capabilities, WindowHandle};
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use nix::sys::signal::{Signal, killpg};
@@ -18,6 +18,10 @@ use crate::support::{Scratch, Service, free_port, until};
 /// `Browser::sees` looks this often, for a minute in all.
 const MAX_LOOKS: usize = 300;
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(200);
+
+/// The width and the height of the window.
+pub(crate) const DESKTOP: (u32, u32) = (1400, 980);
+pub(crate) const PHONE: (u32, u32) = (390, 844);
 
 struct ChromeDriver {
     process: Child,
@@ -74,7 +78,7 @@ fn capabilities() -> Capabilities {
     capabilities
 }
 
-pub(super) struct Browser {
+pub(crate) struct Browser {
     client: Client,
     /// The console that [`Self::open`] uses: scheme, host and port.
     site: String,
@@ -82,7 +86,7 @@ pub(super) struct Browser {
 }
 
 impl Browser {
-    pub(super) async fn start(console: &Service) -> Self {
+    pub(crate) async fn start(console: &Service) -> Self {
         let driver = ChromeDriver::start().await;
         let client = ClientBuilder::new(HttpConnector::new())
             .capabilities(capabilities())
@@ -96,22 +100,78 @@ impl Browser {
         }
     }
 
-    pub(super) async fn open(&self, path: &str) {
+    pub(crate) async fn open(&self, path: &str) {
         let url = format!("{}{path}", self.site);
         self.client.goto(&url).await.unwrap();
     }
 
-    /// Signs in with the user's name as the password.
-    pub(super) async fn sign_in(&self, console: &Service, user: &str) {
+    pub(crate) async fn sign_in(&self, console: &Service, user: &str) {
         let url = format!("{}/sign-in", console.url);
         self.client.goto(&url).await.unwrap();
+        self.send_sign_in_form(user).await;
+    }
+
+    /// Signs in with the user's name as the password.
+    pub(crate) async fn send_sign_in_form(&self, user: &str) {
         self.fill("username", user).await;
         self.fill("password", user).await;
         self.submit().await;
         self.sees(".account", &[user]).await;
     }
 
-    pub(super) async fn run_script(&self, script: &str) -> Value {
+    pub(crate) async fn reload(&self) {
+        self.client.refresh().await.unwrap();
+    }
+
+    /// Opens another tab, and goes to it.
+    pub(crate) async fn new_tab(&self) -> WindowHandle {
+        let tab = self.client.new_window(true).await.unwrap().handle;
+        self.go_to_tab(&tab).await;
+        tab
+    }
+
+    pub(crate) async fn current_tab(&self) -> WindowHandle {
+        self.client.window().await.unwrap()
+    }
+
+    pub(crate) async fn go_to_tab(&self, tab: &WindowHandle) {
+        self.client.switch_to_window(tab.clone()).await.unwrap();
+    }
+
+    pub(crate) async fn resize(&self, width: u32, height: u32) {
+        self.client.set_window_size(width, height).await.unwrap();
+    }
+
+    /// The session's cookie, as `name=value`.
+    pub(crate) async fn cookie(&self) -> String {
+        let cookies = self.client.get_all_cookies().await.unwrap();
+        format!("{}={}", cookies[0].name(), cookies[0].value())
+    }
+
+    /// As when the cookie expires.
+    pub(crate) async fn forget_cookies(&self) {
+        self.client.delete_all_cookies().await.unwrap();
+    }
+
+    /// What the form field that has this name holds.
+    pub(crate) async fn value(&self, field: &str) -> String {
+        let selector = format!("[name={field}]:not([type=hidden])");
+        let value = self.find(&selector).await.prop("value").await;
+        value.unwrap().unwrap()
+    }
+
+    /// Returns when the page has updated itself.
+    pub(crate) async fn wait_for_refresh(&self) {
+        self.run_script(
+            "window.isUpdated = false;
+            document.addEventListener('page-updated', () => { window.isUpdated = true })",
+        )
+        .await;
+        let is_updated = async || self.run_script("return window.isUpdated").await == true;
+        until("the page has updated itself", is_updated).await;
+    }
+
+    pub(crate) async fn run_script(&self, script: &str) -> Value {
         self.client.execute(script, Vec::new()).await.unwrap()
     }
 
@@ -121,7 +181,7 @@ impl Browser {
     }
 
     /// The visible text of every element that the selector finds. Empty while a page is loading.
-    pub(super) async fn text(&self, selector: &str) -> String {
+    pub(crate) async fn text(&self, selector: &str) -> String {
         // SVG elements have no `innerText`.
         let script = r"return [...document.querySelectorAll(arguments[0])]
             .map((element) => element.innerText ?? element.textContent)
@@ -133,7 +193,7 @@ impl Browser {
 
     /// Waits until the elements show all the phrases. The page is not reloaded, so it must keep
     /// itself up to date.
-    pub(super) async fn sees(&self, selector: &str, phrases: &[&str]) {
+    pub(crate) async fn sees(&self, selector: &str, phrases: &[&str]) {
         for _ in 0..MAX_LOOKS {
             let text = self.text(selector).await;
             if phrases.iter().all(|phrase| text.contains(phrase)) {
@@ -146,40 +206,40 @@ impl Browser {
     }
 
     /// Replaces the text in the form field that has this name.
-    pub(super) async fn fill(&self, field: &str, text: &str) {
+    pub(crate) async fn fill(&self, field: &str, text: &str) {
         let selector = format!("[name={field}]:not([type=hidden])");
         let input = self.find(&selector).await;
         input.clear().await.unwrap();
         input.send_keys(text).await.unwrap();
     }
 
-    pub(super) async fn type_into(&self, selector: &str, keys: &str) {
+    pub(crate) async fn type_into(&self, selector: &str, keys: &str) {
         self.find(selector).await.send_keys(keys).await.unwrap();
     }
 
     /// Clicks something that does not load another page.
-    pub(super) async fn click(&self, selector: &str) {
+    pub(crate) async fn click(&self, selector: &str) {
         self.find(selector).await.click().await.unwrap();
     }
 
     /// Clicks something that loads another page, and waits for that page.
-    pub(super) async fn click_through(&self, selector: &str) {
+    pub(crate) async fn click_through(&self, selector: &str) {
         self.navigate_by(Locator::Css(selector)).await;
     }
 
     /// Follows the first link whose text starts like this, unless it is in a closed menu.
-    pub(super) async fn follow(&self, text: &str) {
+    pub(crate) async fn follow(&self, text: &str) {
         let is_visible = "not(ancestor::details[not(@open)])";
         let link = format!("//a[starts-with(normalize-space(), '{text}') and {is_visible}]");
         self.navigate_by(Locator::XPath(&link)).await;
     }
 
-    pub(super) async fn submit(&self) {
+    pub(crate) async fn submit(&self) {
         self.click_through("#submit").await;
     }
 
     /// Submits the form even if a required field is empty, to test the server's own check.
-    pub(super) async fn submit_without_validation(&self) {
+    pub(crate) async fn submit_without_validation(&self) {
         let script = "for (const form of document.forms) form.noValidate = true";
         self.run_script(script).await;
         self.submit().await;
@@ -204,11 +264,22 @@ impl Browser {
         until("the next page has loaded", has_loaded).await;
     }
 
-    /// Saves a picture of the page, if `UNROUTED_SCREENSHOTS` names a folder.
-    pub(super) async fn screenshot(&self, name: &str) {
-        if let Ok(folder) = std::env::var("UNROUTED_SCREENSHOTS") {
+    /// Saves pictures of the page, if `UNROUTED_SCREENSHOTS` names a folder: of the window, and of
+    /// the whole page in the dark theme and at a phone's width.
+    pub(crate) async fn screenshot(&self, name: &str) {
+        let Ok(folder) = std::env::var("UNROUTED_SCREENSHOTS") else {
+            return;
+        };
+        for (suffix, theme, (width, height)) in [
+            ("-dark", "dark", (DESKTOP.0, 1800)),
+            ("-phone", "light", (PHONE.0, 2600)),
+            ("", "light", DESKTOP),
+        ] {
+            self.resize(width, height).await;
+            let set_theme = format!("document.documentElement.dataset.theme = '{theme}'");
+            self.run_script(&set_theme).await;
             let picture = self.client.screenshot().await.unwrap();
-            std::fs::write(format!("{folder}/{name}.png"), picture).unwrap();
+            std::fs::write(format!("{folder}/{name}{suffix}.png"), picture).unwrap();
         }
     }
 }

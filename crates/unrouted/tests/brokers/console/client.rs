@@ -33,6 +33,10 @@ impl ConsoleClient {
     pub(super) fn with_cookie_of(console: &Service, signed_in: &Response) -> Self {
         let set_cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
         let (cookie, _attributes) = set_cookie.split_once(';').unwrap();
+        Self::with_cookie(console, cookie)
+    }
+
+    pub(super) fn with_cookie(console: &Service, cookie: &str) -> Self {
         Self {
             site: console.url.clone(),
             cookie: cookie.into(),

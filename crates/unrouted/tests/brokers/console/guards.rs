@@ -104,6 +104,9 @@ async fn assert_every_write_is_refused(console: &Service, journal: &TestJournal,
         "unbind",
         "delete-exchange",
         "get",
+        // A look counts as a get.
+        "get",
+        "catch",
         "repair",
     ];
     let expected = actions.map(|action| format!("guest {action} refused"));
@@ -165,11 +168,13 @@ async fn removing_messages_needs_a_reason(browser: &Browser, client: &mut TestCl
     const REMOVE_MODE: &str = "[value=ack_requeue_false]";
     browser.open("/queue?name=billing").await;
     browser.click(REMOVE_MODE).await;
-    browser.submit().await;
+    browser.sees("#get", &["for good", "Remove messages"]).await;
+    let is_valid = "return document.getElementById('get').checkValidity()";
+    assert_eq!(browser.run_script(is_valid).await, false);
+    browser.submit_without_validation().await;
     browser.sees("main", &NEEDS_A_REASON).await;
 
-    browser.open("/queue?name=billing").await;
-    browser.click(REMOVE_MODE).await;
+    // The refused form still has its mode.
     browser.fill("reason", "poison").await;
     browser.submit().await;
     browser
@@ -296,6 +301,6 @@ async fn getting_unusual_messages_loses_nothing(broker: &TestBroker, guest: &Con
     client.wait_for_depth("refunds", 2).await;
     let page = remove_all().await;
     page.shows("good");
-    page.shows(r"correlation_id: <code>\xff</code>");
+    page.shows(r"correlation_id</dt><dd><code>\xff</code>");
     assert_eq!(client.depth("refunds").await, 0);
 }

@@ -83,10 +83,16 @@ async fn find_the_exchange_that_loses_messages(browser: &Browser) {
         .sees(".marked", &["metrics", "routes no messages"])
         .await;
     assert!(!browser.text(".marked").await.contains("orders"));
-    let alternates = "tbody .alternate[title='Set by an argument']";
-    browser
-        .sees(alternates, &["strays", "undeliverable does not exist"])
-        .await;
+    let alternates = [
+        "strays",
+        "undeliverable does not exist",
+        "Set by an argument",
+    ];
+    browser.sees("tbody .alternate", &alternates).await;
+    // The broker counts a message only at its first exchange, and on 3.13 only by channel.
+    let rates_of = |exchange| format!("[data-key='\"{exchange}\"'] .rate");
+    browser.sees(&rates_of("logistics"), &["not counted"]).await;
+    browser.sees(&rates_of("metrics"), &["/s"]).await;
     browser.click("[aria-label='Actions for amq.topic']").await;
     browser
         .sees(".menu[open] .disabled", &["Delete", "cannot be deleted"])
@@ -158,7 +164,10 @@ async fn find_the_dead_binding(browser: &Browser) {
     // This picture is docs/console.png.
     browser.screenshot("routing").await;
     browser.click("#theme").await;
-    browser.screenshot("routing-dark").await;
+    assert_eq!(
+        browser.run_script("return localStorage.theme").await,
+        "dark"
+    );
     browser.click("#theme").await;
 }
 
@@ -172,7 +181,6 @@ async fn repair_the_dead_binding(browser: &Browser) {
     browser.submit_without_validation().await;
     browser.sees("main", &["Refused", "needs a reason"]).await;
 
-    browser.open("/repair").await;
     browser.fill("reason", "billing gets no orders").await;
     browser.submit().await;
     browser
@@ -187,6 +195,13 @@ async fn read_the_timeline(browser: &Browser) {
     browser.type_into("[name=q]", "\n").await;
     browser
         .sees(".timeline", &["finding appeared", "finding cleared"])
+        .await;
+    // The search finds what the page shows, and not what the history stores.
+    browser.open("/timeline?q=Finding+Cleared").await;
+    browser.sees(".timeline", &["No longer true"]).await;
+    browser.open("/timeline?q=by+on-call").await;
+    browser
+        .sees(".timeline", &["by on-call", "was declared"])
         .await;
     browser.open("/timeline").await;
     browser.screenshot("timeline").await;
@@ -207,14 +222,25 @@ async fn read_the_journal(browser: &Browser) {
     browser
         .sees("tbody", &["Reason: billing gets no orders"])
         .await;
+    for search in ["Publish+to+exchange", "PUBLISH+TO"] {
+        browser.open(&format!("/journal?q={search}")).await;
+        assert_eq!(
+            browser.text("tbody .badge").await,
+            "nacked\nconfirmed\nreturned"
+        );
+    }
 }
 
 async fn look_at_queues(browser: &Browser) {
     browser.follow("Queues").await;
     browser.screenshot("queues").await;
     browser.follow("thumbnails").await;
-    let dead_letters = ["go to exchange failed", "set by an argument"];
-    browser.sees("#dead-letters", &dead_letters).await;
+    browser
+        .sees("#dead-letters", &["go to exchange failed"])
+        .await;
+    browser
+        .sees("#settings", &["message-ttl", "Set by an argument"])
+        .await;
     browser.screenshot("queue").await;
     browser.follow("Publish").await;
     browser
@@ -250,6 +276,7 @@ async fn explore_the_graph(browser: &Browser) {
         let script = "return document.querySelector('#graph svg').getAttribute('viewBox')";
         browser.run_script(script).await
     };
+    browser.click("[data-zoom=fit]").await;
     let fitted = view_box().await;
     browser.type_into("#graph", "+").await;
     assert_ne!(view_box().await, fitted);

@@ -58,10 +58,10 @@ async fn assert_stays_text(browser: &Browser, selector: &str) {
         browser.run_script("return typeof injected").await,
         "undefined"
     );
-    // These are console.js and graph.js.
+    // These are console.js, refresh.js and graph.js.
     assert_eq!(
         browser.run_script("return document.scripts.length").await,
-        2
+        3
     );
 }
 

@@ -3,13 +3,20 @@
 //! Every account in these tests has its name as its password.
 
 mod access;
-mod browser;
+pub(crate) mod browser;
 pub(crate) mod client;
+mod connections;
+mod forms;
 mod guards;
 mod incident;
 mod journeys;
 mod markup;
+mod messages;
+mod open_pages;
 mod removals;
+mod replay;
+mod screens;
+mod tester;
 
 use serde_json::Value;
 use unrouted_lab::Node;
@@ -20,6 +27,14 @@ use crate::support::{Run, text, unrouted};
 /// A console with node access, which checks the broker every second.
 pub(crate) fn serve(node: &Node) -> Run {
     unrouted("serve --listen 127.0.0.1:0 --interval 1s")
+        .args(api(node))
+        .args(dist(node))
+}
+
+/// A console with node access that makes no check by itself, so a test sees which checks it asks
+/// for.
+fn serve_without_regular_checks(node: &Node) -> Run {
+    unrouted("serve --listen 127.0.0.1:0 --interval 1h")
         .args(api(node))
         .args(dist(node))
 }
@@ -41,7 +56,7 @@ fn journal_lines(journal: &TestJournal) -> Vec<String> {
 
 /// The path and the fields of one form for each kind of write, on the teaching topology. The
 /// broker itself checks a user's permission for all but the last.
-const WRITES: [(&str, &str); 6] = [
+const WRITES: [(&str, &str); 8] = [
     ("/publish?exchange=orders", "key=order.created.eu"),
     ("/bind?exchange=orders", "destination=billing&key=new"),
     (
@@ -50,5 +65,7 @@ const WRITES: [(&str, &str); 6] = [
     ),
     ("/delete-exchange?exchange=metrics", ""),
     ("/get?name=billing", "mode=ack_requeue_false&count=1"),
+    ("/replay?name=billing", ""),
+    ("/catch?exchange=metrics", ""),
     ("/repair", ""),
 ];

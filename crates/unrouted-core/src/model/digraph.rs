@@ -21,6 +21,57 @@ pub(crate) fn reachable<T: Ord + Clone, I: IntoIterator<Item = T>>(
     seen
 }
 
+/// Where each edge leads that a depth-first walk from `start` tries. Each item costs one edge, so
+/// two walks can take turns and stop with the shorter one.
+pub(crate) fn edge_ends<'g>(
+    start: usize,
+    successors: &'g [BTreeSet<usize>],
+) -> impl Iterator<Item = usize> + 'g {
+    let mut seen = BTreeSet::from([start]);
+    let mut untried = vec![successors[start].iter()];
+    std::iter::from_fn(move || {
+        loop {
+            let Some(&node) = untried.last_mut()?.next() else {
+                untried.pop();
+                continue;
+            };
+            if seen.insert(node) {
+                untried.push(successors[node].iter());
+            }
+            return Some(node);
+        }
+    })
+}
+
+/// For each node, the length of the longest path that ends there. It is `usize::MAX` in and behind
+/// a cycle. So no edge leads to a node of less depth.
+pub(crate) fn depths(successors: &[BTreeSet<usize>]) -> Vec<usize> {
+    // A node is ready once all of its predecessors have their depths.
+    let mut predecessors_left = vec![0; successors.len()];
+    for &to in successors.iter().flatten() {
+        predecessors_left[to] += 1;
+    }
+    let mut ready: Vec<usize> = (0..successors.len())
+        .filter(|node| predecessors_left[*node] == 0)
+        .collect();
+    let mut depths = vec![0; successors.len()];
+    while let Some(from) = ready.pop() {
+        for &to in &successors[from] {
+            depths[to] = depths[to].max(depths[from] + 1);
+            predecessors_left[to] -= 1;
+            if predecessors_left[to] == 0 {
+                ready.push(to);
+            }
+        }
+    }
+    for (depth, left) in depths.iter_mut().zip(predecessors_left) {
+        if left > 0 {
+            *depth = usize::MAX;
+        }
+    }
+    depths
+}
+
 /// How far a depth-first walk is with a node that it has seen.
 enum WalkState {
     /// The node is on the current path, at this index.

@@ -7,29 +7,13 @@
 use std::collections::BTreeSet;
 
 use super::{EdgeKind, Graph};
-use crate::model::digraph::reachable;
+use crate::model::digraph::{depths, edge_ends};
 
 /// `start` is the vertex that must be in the first column, if there is one.
 pub(super) fn assign_columns(graph: &mut Graph, start: Option<usize>) {
     let successors = break_cycles(graph, start);
-    // A vertex is ready once all of its predecessors have their columns.
-    let mut predecessors_left = vec![0; successors.len()];
-    for &to in successors.iter().flatten() {
-        predecessors_left[to] += 1;
-    }
-    let mut ready: Vec<usize> = (0..successors.len())
-        .filter(|vertex| predecessors_left[*vertex] == 0)
-        .collect();
-    while let Some(from) = ready.pop() {
-        let next_column = graph.vertices[from].column + 1;
-        for &to in &successors[from] {
-            let vertex = &mut graph.vertices[to];
-            vertex.column = vertex.column.max(next_column);
-            predecessors_left[to] -= 1;
-            if predecessors_left[to] == 0 {
-                ready.push(to);
-            }
-        }
+    for (vertex, column) in graph.vertices.iter_mut().zip(depths(&successors)) {
+        vertex.column = column;
     }
 }
 
@@ -37,16 +21,21 @@ pub(super) fn assign_columns(graph: &mut Graph, start: Option<usize>) {
 /// each vertex by the edges that are not backward.
 fn break_cycles(graph: &mut Graph, start: Option<usize>) -> Vec<BTreeSet<usize>> {
     let mut successors = vec![BTreeSet::new(); graph.vertices.len()];
+    let mut predecessors = successors.clone();
     for index in edges_by_importance(graph, start) {
         let edge = &mut graph.edges[index];
-        // A second edge between the same two vertices adds no cycle, so it needs no search.
-        let closes_cycle = || {
-            !successors[edge.from].contains(&edge.to)
-                && reachable([edge.to], |vertex| successors[*vertex].clone()).contains(&edge.from)
+        let (from, to) = (edge.from, edge.to);
+        // A search from either end decides this, and one of them is usually short.
+        let has_way_back = || {
+            let mut steps = edge_ends(to, &successors).zip(edge_ends(from, &predecessors));
+            steps.any(|(ahead, behind)| ahead == from || behind == to)
         };
-        edge.backward = Some(edge.to) == start || closes_cycle();
+        // A second edge between the same two vertices adds no cycle, so it needs no search.
+        let closes_cycle = || from == to || (!successors[from].contains(&to) && has_way_back());
+        edge.backward = Some(to) == start || closes_cycle();
         if !edge.backward {
-            successors[edge.from].insert(edge.to);
+            successors[from].insert(to);
+            predecessors[to].insert(from);
         }
     }
     successors

@@ -5,6 +5,7 @@
 //! one with the highest priority *applies*. The *contenders* are the policies that may be that one:
 //! there are several if priorities are equal, or if a pattern cannot be evaluated here.
 
+mod prefilter;
 mod ranked;
 pub(crate) mod setting;
 mod target;

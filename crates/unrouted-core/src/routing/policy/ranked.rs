@@ -5,8 +5,10 @@
 //! one with the highest priority *applies*. The *contenders* are the policies that may be that one:
 //! there are several if priorities are equal, or if a pattern cannot be evaluated here.
 
+use foldhash::HashMap;
 use pcre2::bytes::Regex;
 
+use super::prefilter::Prefilter;
 use super::target::PolicyTarget;
 use crate::model::name::Name;
 use crate::model::topology::Policy;
@@ -18,6 +20,8 @@ pub(super) type Contenders<'a> = Vec<Option<&'a Policy>>;
 pub(super) struct RankedPolicies<'a> {
     /// The highest priority first.
     policies: Vec<CompiledPolicy<'a>>,
+    prefilter: Prefilter,
+    by_name: HashMap<&'a Name, &'a Policy>,
     release: Option<Release>,
 }
 
@@ -54,12 +58,27 @@ impl<'a> RankedPolicies<'a> {
             let highest_first = right.policy.priority.total_cmp(&left.policy.priority);
             highest_first.then(left.policy.name.cmp(&right.policy.name))
         });
-        Self { policies, release }
+        let patterns: Vec<_> = policies
+            .iter()
+            .map(|compiled| Some(compiled.pattern.as_ref()?.as_str().as_bytes()))
+            .collect();
+        let by_name = policies.iter().rev().map(|it| (&it.policy.name, it.policy));
+        Self {
+            prefilter: Prefilter::new(&patterns),
+            by_name: by_name.collect(),
+            policies,
+            release,
+        }
     }
 
     pub(super) fn named(&self, name: &Name) -> Option<&'a Policy> {
-        let mut policies = self.policies.iter().map(|compiled| compiled.policy);
-        policies.find(|policy| policy.name == *name)
+        self.by_name.get(name).copied()
+    }
+
+    /// The policies whose pattern may match, the highest priority first.
+    fn candidates(&self, target: PolicyTarget<'_>) -> impl Iterator<Item = &CompiledPolicy<'a>> {
+        let positions = self.prefilter.candidates(target.name).into_iter();
+        positions.map(|position| &self.policies[position])
     }
 
     /// The policies that fit or may fit, the highest priority first.
@@ -67,7 +86,7 @@ impl<'a> RankedPolicies<'a> {
         &self,
         target: PolicyTarget<'_>,
     ) -> impl Iterator<Item = FittingPolicy<'a>> {
-        self.policies.iter().filter_map(move |compiled| {
+        self.candidates(target).filter_map(move |compiled| {
             let policy = compiled.policy;
             if !target.fits_apply_to(policy) {
                 return None;
@@ -83,7 +102,7 @@ impl<'a> RankedPolicies<'a> {
 
     /// The highest-ranked policy that would fit, if the queue's type supported all of its keys.
     pub(super) fn best_unsupported(&self, target: PolicyTarget<'_>) -> Option<&'a Policy> {
-        let best = self.policies.iter().find(|compiled| {
+        let best = self.candidates(target).find(|compiled| {
             target.fits_apply_to(compiled.policy)
                 && !self.is_supported(compiled.policy, target)
                 && compiled.matches_name(target) == Some(true)

@@ -24,6 +24,7 @@ pub(crate) mod recheck;
 pub(crate) mod rule;
 pub(crate) mod snapshot;
 pub(crate) mod spelling;
+pub(crate) mod spelling_index;
 pub(crate) mod topology;
 pub(crate) mod tracing_mark;
 pub(crate) mod traffic;

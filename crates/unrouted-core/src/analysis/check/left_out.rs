@@ -1,11 +1,12 @@
 //! Leaves findings out of a report, and says so: those that the user ignores, and those that only
 //! describe how a framework works.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::finding::Finding;
 use crate::model::frameworks::Purpose;
-use crate::model::ignore::Entry;
+use crate::model::ignore::{Entry, Ignores, Subject};
+use crate::model::name::Name;
 use crate::model::phrase::{agree, count};
 use crate::model::rule::{Cause, Rule};
 use crate::model::topology::DestinationKind;
@@ -16,6 +17,8 @@ pub(super) struct LeftOut {
     /// By the entry, and the rule of the findings.
     by_entry: BTreeMap<(Entry, &'static str), usize>,
     by_framework: BTreeMap<&'static str, usize>,
+    /// The rules that did not run, each with the entry that ignores it.
+    skipped: BTreeSet<(Rule, Entry)>,
 }
 
 impl LeftOut {
@@ -26,6 +29,16 @@ impl LeftOut {
                 .entry((entry.clone(), finding.rule))
                 .or_default() += 1;
         }
+    }
+
+    pub(super) fn add_skipped(&mut self, ignores: &Ignores, rule: Rule, vhost: &Name) {
+        let entry = ignores.entry_for(Subject {
+            rule: rule.id(),
+            vhost: Some(vhost),
+            ..Subject::default()
+        });
+        self.skipped
+            .extend(entry.map(|entry| (rule, entry.clone())));
     }
 
     /// Whether a framework means it to be so. Such a finding is counted.
@@ -51,6 +64,14 @@ impl LeftOut {
                 "{} ignored ({rule}), because of {entry}",
                 findings(*number)
             ));
+        }
+        for (rule, entry) in &self.skipped {
+            let why = if entry.is_plain() {
+                "it is ignored".into()
+            } else {
+                format!("of {entry}")
+            };
+            notes.push(format!("rule {} did not run, because {why}", rule.id()));
         }
         for (framework, number) in &self.by_framework {
             notes.push(format!(

@@ -158,9 +158,10 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         notes: snapshot.notes.clone(),
         ..CheckResults::default()
     };
+    let ignores = Ignores::new(ignore);
     let links = LinkIndex::new(snapshot);
     for (name, vhost) in &snapshot.vhosts {
-        results.check_vhost(snapshot, &links, name, vhost);
+        results.check_vhost(snapshot, &links, &ignores, name, vhost);
     }
     results.check_links(snapshot, &links);
 
@@ -173,7 +174,6 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
     findings.extend(snapshot.file_faults.iter().map(FileFault::finding));
 
     let mut unfinished_lints = results.unfinished_lints;
-    let ignores = Ignores::new(ignore);
     unfinished_lints.retain(|lint| !ignores.covers_rule(lint.rule, Some(&lint.vhost)));
     let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(NodeSummary::of).collect();
     nodes.sort_by(|left, right| left.name.cmp(&right.name));
@@ -192,7 +192,7 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         unaudited_exchanges: results.unaudited_exchanges,
         probed_nodes: Vec::new(),
         ignores,
-        left_out: LeftOut::default(),
+        left_out: results.left_out,
         unfinished_lints,
         is_partitioned: cluster.is_partitioned(),
         dead_bindings: results.dead_bindings,
@@ -213,6 +213,7 @@ struct CheckResults {
     /// A sentence for each binding that only one side of a partition lists.
     one_sided_bindings: Vec<String>,
     dead_bindings: Vec<DeadBinding>,
+    left_out: LeftOut,
 }
 
 impl CheckResults {
@@ -229,6 +230,7 @@ impl CheckResults {
         &mut self,
         snapshot: &'a Snapshot,
         links: &LinkIndex<'a>,
+        ignores: &Ignores,
         name: &'a Name,
         vhost: &'a Vhost,
     ) {
@@ -248,7 +250,10 @@ impl CheckResults {
             }
         }
 
-        let linted = lint::lint(&audit, &router, links);
+        let linted = lint::lint(&audit, &router, links, ignores);
+        for rule in linted.skipped {
+            self.left_out.add_skipped(ignores, rule, name);
+        }
         self.findings.extend(linted.findings);
         for rule in linted.unfinished {
             self.unfinished_lints.push(UnfinishedLint {

@@ -76,7 +76,7 @@ impl<'p> RoutingProperties<'p> {
 
 /// The destinations for which the messages from an exchange may differ between the two sides. If
 /// that is true of all its destinations, the result holds the exchange itself.
-fn changed_destinations(
+pub(super) fn changed_destinations(
     networks: BeforeAndAfter<Network<'_, '_>>,
     exchange: &Name,
 ) -> BTreeSet<Destination> {

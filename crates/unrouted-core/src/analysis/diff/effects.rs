@@ -5,13 +5,16 @@
 //! decides whether a message gets to a queue. A *witness* is an example message that shows an
 //! effect.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::BeforeAndAfter;
 use super::affected::affected_queues;
+use super::relay::Relay;
 use crate::analysis::audit::witness;
 use crate::model::name::Name;
 use crate::model::topology::{ExchangeType, Extent};
@@ -22,7 +25,7 @@ use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query, Slice};
 pub(super) const MAX_HEADER_SETS: usize = 256;
 
 /// Whether a queue loses or gains messages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Direction {
@@ -133,10 +136,28 @@ impl Effects {
             ));
             return;
         }
-        for (exchange, queues) in &affected_queues(networks) {
-            let mut downstream = networks.before.downstream([exchange.clone()]);
-            downstream.extend(networks.after.downstream([exchange.clone()]));
-            for queue in queues {
+        let affected = affected_queues(networks);
+        let before_headers = networks.map(|network| {
+            let exchanges = network.router.vhost.all_exchanges().map(|(name, _)| name);
+            let sources = exchanges.chain(network.router.vhost.bindings.keys());
+            let is_headers =
+                |name: &&Name| network.router.kind(name) == Some(ExchangeType::Headers);
+            network.upstream(sources.filter(is_headers).cloned())
+        });
+        // The deepest exchanges come first, so that a relay finds the results of its next one.
+        let mut exchanges: Vec<&Name> = affected.keys().collect();
+        exchanges.sort_by_key(|exchange| Reverse(networks.after.router.depth(exchange)));
+        let mut results = HashMap::<(&Name, &Name, Direction), KeySearch>::default();
+        for exchange in exchanges {
+            let mut downstream = BTreeSet::new();
+            let mut relay = None;
+            if before_headers.before.contains(exchange) || before_headers.after.contains(exchange) {
+                downstream.extend(networks.before.downstream([exchange.clone()]));
+                downstream.extend(networks.after.downstream([exchange.clone()]));
+            } else {
+                relay = Relay::of(networks, exchange);
+            }
+            for queue in &affected[exchange] {
                 let search = EffectSearch {
                     vhost,
                     networks,
@@ -144,8 +165,18 @@ impl Effects {
                     queue,
                     header_sets: HeaderSets::new(networks, &downstream, queue),
                 };
-                search.run(Direction::Lost, self);
-                search.run(Direction::Gained, self);
+                for direction in [Direction::Lost, Direction::Gained] {
+                    let shared = relay.as_ref().and_then(|relay| {
+                        let result = results.get(&(relay.next, queue, direction))?;
+                        relay.shares(result, queue).then(|| result.clone())
+                    });
+                    let (result, headers) = match shared {
+                        Some(result) => (result, Table::default()),
+                        None => search.run(direction),
+                    };
+                    search.record(direction, &result, &headers, self);
+                    results.insert((exchange, queue, direction), result);
+                }
             }
         }
         self.effects.sort_by_key(Effect::sort_key);
@@ -163,11 +194,11 @@ struct EffectSearch<'s, 'n, 'a> {
 }
 
 impl EffectSearch<'_, '_, '_> {
-    /// Adds the effect in this direction, or why it is not decided, or nothing if there is none.
-    fn run(&self, direction: Direction, effects: &mut Effects) {
-        let mut doubt = None;
+    /// The result in this direction, and the headers that go with a key that was found.
+    fn run(&self, direction: Direction) -> (KeySearch, Table) {
+        let mut result = KeySearch::Nothing;
         if !self.header_sets.suffice_for_proof {
-            doubt = Some(
+            result = KeySearch::Undecided(
                 "not every combination of headers can be tried. To test one message, run \
                  `unrouted explain` with its key and headers"
                     .to_owned(),
@@ -175,20 +206,36 @@ impl EffectSearch<'_, '_, '_> {
         }
         for headers in &self.header_sets.sets {
             match self.find_key(headers, direction) {
-                KeySearch::Found(key) => {
-                    effects.effects.push(self.effect(direction, key, headers));
-                    return;
-                }
-                KeySearch::Undecided(why) => doubt = Some(why),
+                found @ KeySearch::Found(_) => return (found, headers.clone()),
+                undecided @ KeySearch::Undecided(_) => result = undecided,
                 KeySearch::Nothing => {}
             }
         }
-        if let Some(why) = doubt {
-            effects.undecided.insert(format!(
-                "it is not decided whether queue {} gains or loses messages published to \
-                 exchange {}: {why}",
-                self.queue, self.exchange
-            ));
+        (result, Table::default())
+    }
+
+    /// Adds the effect, or why it is not decided, or nothing if there is none.
+    fn record(
+        &self,
+        direction: Direction,
+        result: &KeySearch,
+        headers: &Table,
+        effects: &mut Effects,
+    ) {
+        match result {
+            KeySearch::Found(key) => {
+                effects
+                    .effects
+                    .push(self.effect(direction, key.clone(), headers))
+            }
+            KeySearch::Undecided(why) => {
+                effects.undecided.insert(format!(
+                    "it is not decided whether queue {} gains or loses messages published to \
+                     exchange {}: {why}",
+                    self.queue, self.exchange
+                ));
+            }
+            KeySearch::Nothing => {}
         }
     }
 

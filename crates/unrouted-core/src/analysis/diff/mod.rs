@@ -13,6 +13,7 @@ mod internal_exchanges;
 mod link_effects;
 mod links;
 mod objects;
+mod relay;
 mod unread_ends;
 
 use std::collections::BTreeSet;

@@ -118,14 +118,14 @@ fn queues_that_get_all(
     let Some(example_key) = Query::new(keys.clone(), headers).any_key().found() else {
         return Vec::new();
     };
-    let route = router.route(&Message {
+    let reached = router.queues_reached(&Message {
         exchange,
         routing_key: &example_key,
         headers,
     });
 
     let mut queues = Vec::new();
-    for &queue in &route.queues {
+    for queue in reached {
         let is_federation_object = router
             .vhost
             .is_federation_object(&Destination::queue(queue.clone()));

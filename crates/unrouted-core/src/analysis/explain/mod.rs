@@ -20,6 +20,7 @@ mod routes;
 mod survey;
 pub(super) mod trace;
 mod trace_builder;
+mod vhost_index;
 mod way_in;
 
 use std::collections::BTreeMap;
@@ -107,6 +108,7 @@ pub struct Explainer<'a> {
     /// Whether some vhost of the snapshot is hidden, so that answers must not name it.
     is_restricted: bool,
     links: Arc<OnceLock<LinkIndex<'a>>>,
+    vhost_index: Arc<OnceLock<vhost_index::VhostIndex<'a>>>,
     /// Covers the other clusters too.
     wiring: Arc<OnceLock<journey::Wiring>>,
 }
@@ -122,6 +124,7 @@ impl<'a> Explainer<'a> {
             expects_clusters: false,
             is_restricted: false,
             links: Arc::default(),
+            vhost_index: Arc::default(),
             wiring: Arc::default(),
         }
     }
@@ -145,6 +148,7 @@ impl<'a> Explainer<'a> {
             other_clusters: Vec::new(),
             expects_clusters: false,
             links: Arc::clone(&self.links),
+            vhost_index: Arc::clone(&self.vhost_index),
             wiring,
         }
     }

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use super::hints::DelayIndex;
+use super::hints::{DelayIndex, HintIndex};
 use super::journey::RestlessQueues;
 use super::routes::{ClusterRoutes, NodeRoute};
 use crate::analysis::audit::Audit;
@@ -23,6 +23,7 @@ pub(crate) struct PreparedVhost<'a> {
     pub(super) queues_with_hidden_bindings: Vec<&'a Name>,
     /// Built for the first hint that needs it.
     pub(super) delay_index: OnceLock<DelayIndex<'a>>,
+    pub(super) hint_index: HintIndex<'a>,
     /// Built for the first fast answer.
     pub(super) restless_queues: OnceLock<RestlessQueues<'a>>,
 }
@@ -43,6 +44,7 @@ impl<'a> PreparedVhost<'a> {
             router,
             queues_with_hidden_bindings: snapshot.coverage().queues_with_hidden_bindings(name),
             delay_index: OnceLock::new(),
+            hint_index: HintIndex::default(),
             restless_queues: OnceLock::new(),
         }
     }

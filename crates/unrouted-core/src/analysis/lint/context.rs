@@ -39,6 +39,7 @@ pub(super) struct LintContext<'c, 'a> {
     leading_to_queues: BTreeSet<&'a Name>,
     /// The exchanges that lead to a link whose queue the snapshot does not show.
     pub(super) before_unseen_queues: BTreeSet<&'a Name>,
+    skipped: &'c BTreeSet<Rule>,
     unfinished: RefCell<BTreeSet<Rule>>,
 }
 
@@ -63,6 +64,7 @@ impl<'c, 'a> LintContext<'c, 'a> {
         audit: &'c Audit<'a>,
         router: &'c Router<'a>,
         links: &'c LinkIndex<'a>,
+        skipped: &'c BTreeSet<Rule>,
     ) -> Self {
         let vhost = audit.vhost;
         let is_own = |object| links.is_own_object(audit.name, vhost, &object);
@@ -85,6 +87,7 @@ impl<'c, 'a> LintContext<'c, 'a> {
             before_unseen_queues,
             alternates,
             dead_letter_targets,
+            skipped,
             unfinished: RefCell::default(),
         }
     }
@@ -106,6 +109,10 @@ impl<'c, 'a> LintContext<'c, 'a> {
         advice: impl Into<String>,
     ) -> Finding {
         self.finding(rule, Severity::Warning, message, advice)
+    }
+
+    pub(super) fn wants(&self, rule: Rule) -> bool {
+        !self.skipped.contains(&rule)
     }
 
     /// Records that these rules have skipped something, so that the report can say so.

@@ -5,19 +5,26 @@
 //! A *network* is the exchanges and bindings of a vhost, as declared or as one node routes them. A
 //! *slice* is the part of a network that decides whether a message gets to a queue.
 
+use foldhash::HashMap;
+
 use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
 use crate::model::rule::Rule;
 use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::Table;
-use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
+use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query, Slice};
 
 const BOTH_RULES: &[Rule] = &[Rule::ImpassableHop, Rule::LeakyHop];
 
 // These rules are only advice, so they stop at limits that keep a check fast.
-const MAX_BINDINGS_EXAMINED: usize = 2_000_000;
+const MAX_WORK: usize = 10_000_000;
 const MAX_UNDECIDED_HOPS: usize = 3;
+
+/// The first few exchanges behind a hop usually decide it, however many follow.
+const FIRST_EXCHANGES: usize = 4;
+/// Any queue at all.
+const ANY_QUEUE: Goal<'_> = Goal::AnyQueueBut(&[]);
 
 enum HopResult {
     Fine,
@@ -30,29 +37,28 @@ enum HopResult {
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let router = context.router;
-    let network = Network::declared(router);
+    let mut examiner = Examiner {
+        network: Network::declared(router),
+        arriving: HashMap::default(),
+        lost: HashMap::default(),
+        wants_leaks: context.wants(Rule::LeakyHop),
+        work: 0,
+    };
+    let before_headers = router.upstream_of_type(ExchangeType::Headers);
     let mut findings = Vec::new();
-    let mut bindings_examined = 0;
     let mut undecided_hops = 0;
     for (source, hop) in context.vhost.all_bindings() {
         if hop.destination.is_queue() {
             continue;
         }
         let target = &hop.destination.name;
-        let downstream = network.downstream([target.clone()]);
-        // Estimate the work of a search: each exchange behind the hop, and each of its bindings.
-        for exchange in &downstream {
-            bindings_examined += 1 + context.vhost.bindings_from(exchange).len();
-        }
-        if bindings_examined > MAX_BINDINGS_EXAMINED || undecided_hops >= MAX_UNDECIDED_HOPS {
+        if examiner.work > MAX_WORK || undecided_hops >= MAX_UNDECIDED_HOPS {
             context.mark_unfinished(BOTH_RULES);
             break;
         }
 
         // The search tries only messages without headers, so it cannot judge a headers exchange.
-        let depends_on_headers = downstream
-            .iter()
-            .any(|exchange| router.kind(exchange) == Some(ExchangeType::Headers));
+        let depends_on_headers = before_headers.contains(target);
         let is_reported_by_another_rule =
             !router.may_have_exchange(target) || context.is_dead_end(target);
         if router.kind(source).is_none() || depends_on_headers || is_reported_by_another_rule {
@@ -62,8 +68,9 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         if context.before_unseen_queues.contains(source) {
             continue;
         }
-        let finding = match examine(network, source, hop) {
+        let finding = match examiner.examine(source, hop) {
             HopResult::Fine => continue,
+            HopResult::Impassable if !context.wants(Rule::ImpassableHop) => continue,
             HopResult::Impassable => describe_impassable(context, hop),
             HopResult::Leaky(key) => describe_leak(context, source, hop, key),
             HopResult::Undecided(rules) => {
@@ -77,35 +84,92 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     findings
 }
 
-/// A hop is impassable if none of its keys gets from its destination to a queue. It is leaky if one
-/// of its keys gets from `source` to no queue, by any way. `Goal::AnyQueueBut(&[])` below means any
-/// queue at all.
-fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult {
-    let kind = network.router.kind(source);
-    let no_headers = Table::default();
-    let mut query = Query::new(Keys::of(kind, hop), &no_headers);
+/// Keeps its answers, because many hops have the same keys and share an exchange.
+struct Examiner<'n, 'a> {
+    network: Network<'n, 'a>,
+    arriving: HashMap<(&'a Name, Keys), KeySearch>,
+    lost: HashMap<(&'a Name, Keys), KeySearch>,
+    wants_leaks: bool,
+    /// The sum of the sizes of all queries.
+    work: usize,
+}
 
-    let from_target = query.slice(network, &hop.destination.name, Goal::AnyQueueBut(&[]));
-    match query.reaching(&from_target) {
-        KeySearch::Nothing => return HopResult::Impassable,
-        KeySearch::Undecided(_) => return HopResult::Undecided(BOTH_RULES),
-        KeySearch::Found(_) => {}
+impl<'a> Examiner<'_, 'a> {
+    /// A hop is impassable if none of its keys gets from its destination to a queue. It is leaky if
+    /// one of its keys gets from `source` to no queue, by any way.
+    fn examine(&mut self, source: &'a Name, hop: &'a Binding) -> HopResult {
+        let kind = self.network.router.kind(source);
+        let keys = Keys::of(kind, hop);
+        let behind_hop = (&hop.destination.name, keys.clone());
+        if !self.arriving.contains_key(&behind_hop) {
+            let search = self.arriving_key(&hop.destination.name, &keys);
+            self.arriving.insert(behind_hop.clone(), search);
+        }
+        match self.arriving[&behind_hop] {
+            KeySearch::Nothing => return HopResult::Impassable,
+            KeySearch::Undecided(_) => return HopResult::Undecided(BOTH_RULES),
+            KeySearch::Found(_) => {}
+        }
+
+        // Only a topic or direct binding chooses keys. Any other passes every key, so it is normal
+        // that the next exchange takes only some.
+        let routes_by_key = matches!(kind, Some(ExchangeType::Topic | ExchangeType::Direct));
+        if !routes_by_key || !self.wants_leaks {
+            return HopResult::Fine;
+        }
+        // A key is not lost if another binding of the source takes it to a queue.
+        let at_source = (source, keys.clone());
+        if !self.lost.contains_key(&at_source) {
+            let search = self.lost_key(source, &keys);
+            self.lost.insert(at_source.clone(), search);
+        }
+        match &self.lost[&at_source] {
+            KeySearch::Nothing => HopResult::Fine,
+            KeySearch::Found(key) => HopResult::Leaky(key.clone()),
+            KeySearch::Undecided(_) => HopResult::Undecided(&[Rule::LeakyHop]),
+        }
     }
 
-    // Only a topic or direct binding chooses keys. Any other passes every key, so it is normal that
-    // the next exchange takes only some.
-    let routes_by_key = matches!(kind, Some(ExchangeType::Topic | ExchangeType::Direct));
-    if !routes_by_key {
-        return HopResult::Fine;
+    fn arriving_key(&mut self, entry: &Name, keys: &Keys) -> KeySearch {
+        match self.search(entry, keys, FIRST_EXCHANGES, |query, slice| {
+            query.reaching(slice)
+        }) {
+            KeySearch::Undecided(_) => self.search(entry, keys, usize::MAX, |query, slice| {
+                query.reaching(slice)
+            }),
+            decided => decided,
+        }
     }
-    // A key is not lost if another binding of the source takes it to a queue.
-    let from_source = query.slice(network, source, Goal::AnyQueueBut(&[]));
-    match query.missing(&from_source) {
-        KeySearch::Nothing => HopResult::Fine,
-        KeySearch::Found(key) => HopResult::Leaky(key),
-        KeySearch::Undecided(_) => HopResult::Undecided(&[Rule::LeakyHop]),
+
+    /// The first key that the nearest exchanges do not deliver is followed alone, which is cheap.
+    /// Only if it arrives after all must every key be followed to its end.
+    fn lost_key(&mut self, entry: &Name, keys: &Keys) -> KeySearch {
+        let missing: Ask = |query, slice| query.missing(slice);
+        match self.search(entry, keys, FIRST_EXCHANGES, |query, slice| {
+            query.perhaps_missing(slice)
+        }) {
+            KeySearch::Nothing => return KeySearch::Nothing,
+            KeySearch::Found(key) => {
+                let alone = self.search(entry, &Keys::Literal(key), usize::MAX, missing);
+                if matches!(alone, KeySearch::Found(_)) {
+                    return alone;
+                }
+            }
+            KeySearch::Undecided(_) => {}
+        }
+        self.search(entry, keys, usize::MAX, missing)
+    }
+
+    fn search(&mut self, entry: &Name, keys: &Keys, max_exchanges: usize, ask: Ask) -> KeySearch {
+        let no_headers = Table::default();
+        let mut query = Query::new(keys.clone(), &no_headers);
+        let slice = query.short_slice(self.network, entry, ANY_QUEUE, max_exchanges);
+        self.work += query.size();
+        ask(&query, &slice)
     }
 }
+
+type Ask = fn(&Query<'_>, &Slice) -> KeySearch;
 
 fn describe_impassable(context: &LintContext<'_, '_>, hop: &Binding) -> Finding {
     let target = &hop.destination;

@@ -37,6 +37,7 @@ use std::collections::BTreeSet;
 use crate::analysis::audit::Audit;
 use crate::analysis::bridge::Bridge;
 use crate::model::finding::Finding;
+use crate::model::ignore::Ignores;
 use crate::model::name::Name;
 use crate::model::rule::Rule;
 use crate::routing::links::LinkIndex;
@@ -46,49 +47,72 @@ pub(super) use set_by_policy::set_by_policy;
 
 type Lint = fn(&LintContext<'_, '_>) -> Vec<Finding>;
 
-const LINTS: &[Lint] = &[
-    dangling_binding::check,
-    dead_letter_cycle::check,
-    headers_match_everything::check,
-    headers_match_nothing::check,
-    hidden_policy::check,
-    ineffective_policy::check,
-    keys_on_fanout::check,
-    literal_wildcard::check,
-    missing_alternate::check,
-    missing_dead_letter_exchange::check,
-    misspelt_argument::check,
-    policy_tie::check,
-    redundant_binding::check,
-    shared_empty_key::check,
-    stray_white_space::check,
-    tracing_left_on::check,
-    transient_exchange::check,
-    transient_queues_on_topic::check,
-    twin_bindings::check,
-    unfinished_repair::check,
-];
-
-/// The lints that report a binding as absent, each with its rules. These lints would be wrong while
-/// the broker hides bindings, as old releases do for a queue whose node is down.
-const LINTS_THAT_NEED_EVERY_BINDING: &[(Lint, &[Rule])] = &[
+/// The lints that only pass once over some objects. They also run if their rules are ignored, so
+/// that the report can count what is ignored.
+const PLAIN_LINTS: &[(Lint, &[Rule])] = &[
+    (dangling_binding::check, &[Rule::DanglingBinding]),
     (dead_end_alternate::check, &[Rule::DeadEndAlternate]),
     (
         dead_end_dead_letter_exchange::check,
         &[Rule::DeadEndDeadLetterExchange],
     ),
     (dead_end_exchange::check, &[Rule::DeadEndExchange]),
+    (
+        headers_match_everything::check,
+        &[Rule::HeadersMatchEverything],
+    ),
+    (headers_match_nothing::check, &[Rule::HeadersMatchNothing]),
+    (keys_on_fanout::check, &[Rule::KeysOnFanout]),
+    (literal_wildcard::check, &[Rule::LiteralWildcard]),
+    (missing_alternate::check, &[Rule::MissingAlternate]),
+    (
+        missing_dead_letter_exchange::check,
+        &[Rule::MissingDeadLetterExchange],
+    ),
+    (misspelt_argument::check, &[Rule::MisspeltArgument]),
+    (shared_empty_key::check, &[Rule::SharedEmptyKey]),
+    (stray_white_space::check, &[Rule::StrayWhiteSpace]),
+    (tracing_left_on::check, &[Rule::TracingLeftOn]),
+    (transient_exchange::check, &[Rule::TransientExchange]),
+    (
+        transient_queues_on_topic::check,
+        &[Rule::TransientQueuesOnTopic],
+    ),
+    (twin_bindings::check, &[Rule::TwinBindings]),
+    (unfinished_repair::check, &[Rule::UnfinishedRepair]),
+];
+
+/// The lints that follow keys or match policies. They do not run if their rules are ignored.
+const SEARCHING_LINTS: &[(Lint, &[Rule])] = &[
+    (dead_letter_cycle::check, &[Rule::DeadLetterCycle]),
+    (hidden_policy::check, &[Rule::HiddenPolicy]),
+    (ineffective_policy::check, &[Rule::IneffectivePolicy]),
     (leaky_hop::check, &[Rule::ImpassableHop, Rule::LeakyHop]),
+    (policy_tie::check, &[Rule::PolicyTie]),
+    (redundant_binding::check, &[Rule::RedundantBinding]),
     (
         unmatched_dead_letter_key::check,
         &[Rule::UnmatchedDeadLetterKey],
     ),
 ];
 
+/// The rules that report a binding as absent. They would be wrong while the broker hides bindings,
+/// as old releases do for a queue whose node is down.
+const NEED_EVERY_BINDING: &[Rule] = &[
+    Rule::DeadEndAlternate,
+    Rule::DeadEndDeadLetterExchange,
+    Rule::DeadEndExchange,
+    Rule::ImpassableHop,
+    Rule::LeakyHop,
+    Rule::UnmatchedDeadLetterKey,
+];
+
 pub(crate) struct LintResults {
     pub(crate) findings: Vec<Finding>,
     /// The rules that did not look at everything.
     pub(crate) unfinished: BTreeSet<Rule>,
+    /// The rules that did not run, because they are ignored.
+    pub(crate) skipped: BTreeSet<Rule>,
 }
 
 /// Runs every lint on the audit's vhost.
@@ -96,20 +120,20 @@ pub(crate) fn lint<'a>(
     audit: &Audit<'a>,
     router: &Router<'a>,
     links: &LinkIndex<'a>,
+    ignores: &Ignores,
 ) -> LintResults {
-    let context = LintContext::new(audit, router, links);
-    let mut findings = Vec::new();
-    for lint in LINTS {
-        findings.extend(lint(&context));
-    }
-
+    let is_ignored = |rule: &&Rule| ignores.covers_rule(**rule, Some(audit.name));
+    let searching = SEARCHING_LINTS.iter().flat_map(|(_, rules)| *rules);
+    let skipped: BTreeSet<Rule> = searching.filter(is_ignored).copied().collect();
+    let context = LintContext::new(audit, router, links, &skipped);
     let coverage = audit.snapshot.coverage();
     let has_every_binding = coverage.queues_with_hidden_bindings(audit.name).is_empty();
-    for (lint, rules) in LINTS_THAT_NEED_EVERY_BINDING {
-        if has_every_binding {
-            findings.extend(lint(&context));
-        } else {
+    let mut findings = Vec::new();
+    for (lint, rules) in PLAIN_LINTS.iter().chain(SEARCHING_LINTS) {
+        if !has_every_binding && rules.iter().any(|rule| NEED_EVERY_BINDING.contains(rule)) {
             context.mark_unfinished(rules);
+        } else if rules.iter().any(|rule| context.wants(*rule)) {
+            findings.extend(lint(&context));
         }
     }
 
@@ -124,5 +148,6 @@ pub(crate) fn lint<'a>(
     LintResults {
         findings,
         unfinished: context.into_unfinished(),
+        skipped,
     }
 }

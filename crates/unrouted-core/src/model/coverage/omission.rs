@@ -6,12 +6,15 @@
 
 use std::fmt;
 
+use std::collections::btree_map::Range;
+use std::ops::Bound;
+
 use serde::Serialize;
 
 use super::{Coverage, Evidence, Scope};
 use crate::model::name::Name;
 use crate::model::phrase::{list, named};
-use crate::model::topology::{Extent, Known};
+use crate::model::topology::{Extent, Known, Vhost};
 
 /// Something that could matter to an answer and was not examined. It displays as a few words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -102,14 +105,17 @@ impl Coverage<'_> {
         omissions
     }
 
+    fn vhosts_in(&self, scope: Scope<'_>) -> Range<'_, Name, Vhost> {
+        let bound = scope.vhost.map_or(Bound::Unbounded, Bound::Included);
+        self.snapshot.vhosts.range::<[u8], _>((bound, bound))
+    }
+
     /// The omissions for the kinds of link that were not read in some vhost of the scope.
     fn unread_links(&self, scope: Scope<'_>) -> Vec<Omission> {
-        let mut links = Vec::new();
-        for (name, vhost) in &self.snapshot.vhosts {
-            if scope.vhost.is_none_or(|wanted| *wanted == **name) {
-                links.push(&vhost.links);
-            }
-        }
+        let links: Vec<_> = self
+            .vhosts_in(scope)
+            .map(|(_, vhost)| &vhost.links)
+            .collect();
         let mut omissions = Vec::new();
         // `links` is empty if no vhost of the scope was read, and then no link was read either.
         if links.is_empty() || links.iter().any(|links| links.shovels.is_none()) {
@@ -155,9 +161,8 @@ impl Coverage<'_> {
         extent_of: fn(Known) -> Extent,
     ) -> Option<Omission> {
         let mut vhosts = Vec::new();
-        for (name, vhost) in &self.snapshot.vhosts {
-            let is_in_scope = scope.vhost.is_none_or(|wanted| *wanted == **name);
-            if is_in_scope && extent_of(vhost.known) == Extent::Unread {
+        for (name, vhost) in self.vhosts_in(scope) {
+            if extent_of(vhost.known) == Extent::Unread {
                 vhosts.push(name);
             }
         }

@@ -4,7 +4,7 @@ use crate::model::name::Name;
 use crate::model::topology::{Binding, ExchangeType};
 use crate::routing::route::topic::{self, is_wildcard, words};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Keys {
     Pattern(Name),
     /// One key, in which `*` and `#` are plain words.

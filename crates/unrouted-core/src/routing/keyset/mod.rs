@@ -15,12 +15,13 @@ mod network;
 mod search;
 mod slice;
 mod slicing;
+mod way;
 
 pub(crate) use keys::Keys;
 pub(crate) use network::Network;
 pub(crate) use search::{KeySearch, KeyVerdict, Witnesses};
 pub(crate) use slice::{ReachesGoal, Slice};
-pub(crate) use slicing::Goal;
+pub(crate) use way::Goal;
 
 use std::cell::RefCell;
 
@@ -109,6 +110,19 @@ impl<'q> Query<'q> {
                 KeyVerdict::Fine
             }
         })
+    }
+
+    /// A shortest key that does not certainly reach the slice's goal.
+    pub(crate) fn perhaps_missing(&self, slice: &Slice) -> KeySearch {
+        self.find(|labels| match slice.reaches_goal(labels) {
+            ReachesGoal::Yes => KeyVerdict::Fine,
+            ReachesGoal::Maybe(_) | ReachesGoal::No => KeyVerdict::Witness,
+        })
+    }
+
+    /// How many exchanges and words of patterns the slices have added so far.
+    pub(crate) fn size(&self) -> usize {
+        self.automaton.position_count()
     }
 
     /// A shortest one of the keys in question.

@@ -47,13 +47,8 @@ impl<'n, 'a> Network<'n, 'a> {
         exchange: &Name,
         destination: &Destination,
     ) -> Vec<&'n Binding> {
-        // The bindings to a destination are sorted by their source.
-        let inbound = self.router.bindings_to(destination);
-        let start = inbound.partition_point(|(source, _)| *source < exchange);
-        let declared = inbound[start..]
-            .iter()
-            .take_while(|(source, _)| *source == exchange)
-            .map(|(_, binding)| *binding);
+        let between = self.router.bindings_between(exchange, destination);
+        let declared = between.iter().map(|(_, binding)| *binding);
         self.with_overlay(exchange, declared, |extra| {
             extra.destination == *destination
         })
@@ -61,7 +56,7 @@ impl<'n, 'a> Network<'n, 'a> {
 
     /// Those of `declared` that route on this node, and then the undeclared bindings of the
     /// exchange that `is_wanted` accepts.
-    fn with_overlay(
+    pub(super) fn with_overlay(
         self,
         exchange: &Name,
         declared: impl Iterator<Item = &'n Binding>,
@@ -81,7 +76,7 @@ impl<'n, 'a> Network<'n, 'a> {
     }
 
     /// The exchanges that an exchange can pass a message to, by a binding or as its alternate.
-    pub(super) fn next_exchanges(self, exchange: &Name) -> Vec<&'n Name> {
+    pub(crate) fn next_exchanges(self, exchange: &Name) -> Vec<&'n Name> {
         let hops = self.hops(exchange).into_iter();
         let mut next: Vec<&Name> = hops.map(|hop| &hop.destination.name).collect();
         if let Some(alternate) = self.alternate(exchange) {
@@ -105,7 +100,7 @@ impl<'n, 'a> Network<'n, 'a> {
     /// The exchanges that lead to this one by a declared binding, as their alternate, or by a stale
     /// binding. Dead bindings are not taken out here.
     fn previous_exchanges(self, exchange: &Name) -> Vec<Name> {
-        let mut previous: Vec<Name> = self.router.feeders(exchange).into_iter().cloned().collect();
+        let mut previous: Vec<Name> = self.router.feeders(exchange).cloned().collect();
         let destination = Destination::exchange(exchange.clone());
         for (source, undeclared) in self.overlay.extras() {
             if undeclared.destination == destination {

@@ -12,28 +12,12 @@ use super::automaton::Label;
 use super::keys::Keys;
 use super::network::Network;
 use super::slice::{Fallback, Slice, SliceAlternate, SliceExchange, SliceHop};
+use super::way::{Exits, Goal, Way};
 use crate::model::digraph::reachable;
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination, ExchangeType, Extent};
 use crate::model::value::Table;
 use crate::routing::policy::Setting;
-use crate::routing::route::headers;
-
-/// Where a message must get to.
-#[derive(Clone, Copy)]
-pub(crate) enum Goal<'g> {
-    Queue(&'g Name),
-    AnyQueueBut(&'g [Name]),
-}
-
-impl Goal<'_> {
-    fn includes(self, queue: &Name) -> bool {
-        match self {
-            Self::Queue(wanted) => wanted == queue,
-            Self::AnyQueueBut(excluded) => !excluded.contains(queue),
-        }
-    }
-}
 
 impl Query<'_> {
     /// The slice for messages that are published to the exchange `entry`. The caller must check
@@ -44,24 +28,31 @@ impl Query<'_> {
         entry: &Name,
         goal: Goal<'_>,
     ) -> Slice {
+        self.short_slice(network, entry, goal, usize::MAX)
+    }
+
+    /// A slice that follows the messages through only `limit` exchanges. What happens beyond them
+    /// counts as not known, so each certain answer holds for the whole slice too.
+    pub(crate) fn short_slice(
+        &mut self,
+        network: Network<'_, '_>,
+        entry: &Name,
+        goal: Goal<'_>,
+        limit: usize,
+    ) -> Slice {
         if entry.is_empty() {
             return self.default_exchange_slice(network, goal);
         }
-        let mut downstream = network.downstream([entry.clone()]);
-        downstream.retain(|exchange| network.router.may_have_exchange(exchange));
-        let to_goal: BTreeMap<&Name, Vec<&Binding>> = downstream
-            .iter()
-            .map(|exchange| (exchange, bindings_to_goal(network, exchange, goal)))
-            .collect();
+        let way = self.way(network, entry, goal, limit);
 
         // An exchange may send a message to the goal if it is bound to it, or if its routing or its
         // alternate is not known. Only these exchanges matter, and those that lead to them.
-        let last_exchanges = downstream.iter().filter(|exchange| {
-            !to_goal[exchange].is_empty()
+        let last_exchanges = way.iter().filter(|(exchange, exits)| {
+            exits.as_ref().is_none_or(|exits| !exits.to_goal.is_empty())
                 || self.unknown_routing(network, exchange).is_some()
                 || unknown_alternate(network, exchange).is_some()
         });
-        let mut on_the_way = leading_to(network, &downstream, last_exchanges);
+        let mut on_the_way = leading_to(network, &way, last_exchanges.map(|(name, _)| *name));
         // If `entry` is not among them, no key can reach the goal.
         if !on_the_way.remove(entry) {
             return Slice::default();
@@ -71,11 +62,16 @@ impl Query<'_> {
         let mut order = vec![entry];
         order.extend(on_the_way);
         let positions: BTreeMap<&Name, usize> = order.iter().copied().zip(0..).collect();
-        let exchanges = order
-            .iter()
-            .map(|exchange| self.slice_exchange(network, exchange, &to_goal[exchange], &positions))
-            .collect();
-        Slice { exchanges }
+        let exchanges = order.iter().map(|exchange| match &way[exchange] {
+            Some(exits) => self.slice_exchange(network, exchange, exits, &positions),
+            None => SliceExchange {
+                unknown_routing: Some(format!("exchange {exchange} was not looked at")),
+                ..SliceExchange::default()
+            },
+        });
+        Slice {
+            exchanges: exchanges.collect(),
+        }
     }
 
     /// The default exchange sends a key to the queue with that name.
@@ -132,13 +128,13 @@ impl Query<'_> {
     }
 
     /// Turns one exchange into its entry in the slice: labels for the keys that go to the goal, to
-    /// each other exchange of the slice, and to the alternate exchange. `to_goal` is its bindings
-    /// to the goal, and `positions` says where each exchange stands in the slice.
+    /// each other exchange of the slice, and to the alternate exchange. `positions` says where each
+    /// exchange stands in the slice.
     fn slice_exchange(
         &mut self,
         network: Network<'_, '_>,
         exchange: &Name,
-        to_goal: &[&Binding],
+        exits: &Exits<'_>,
         positions: &BTreeMap<&Name, usize>,
     ) -> SliceExchange {
         let mut sliced = SliceExchange {
@@ -155,10 +151,10 @@ impl Query<'_> {
                  the message's key"
             ));
         }
-        sliced.to_goal = Some(self.label_bindings(network, exchange, to_goal));
+        sliced.to_goal = Some(self.label_bindings(network, exchange, &exits.to_goal));
 
         let mut hops_by_position = BTreeMap::<usize, Vec<&Binding>>::new();
-        for hop in network.hops(exchange) {
+        for hop in &exits.hops {
             if let Some(position) = positions.get(&hop.destination.name) {
                 hops_by_position.entry(*position).or_default().push(hop);
             }
@@ -189,7 +185,7 @@ impl Query<'_> {
         // key, and that match also keeps the message from the alternate exchange. `foreign_binding`
         // stands for such a binding. Only its key is used.
         let foreign_binding = Binding::new("", Destination::queue(""), Table::default());
-        let mut bindings = network.bindings(exchange);
+        let mut bindings = self.matching_bindings(network, exchange);
         let patch = network.overlay.get(exchange);
         if patch.is_some_and(|patch| !patch.foreign.is_empty()) {
             bindings.push(&foreign_binding);
@@ -197,7 +193,7 @@ impl Query<'_> {
         self.label_bindings(network, exchange, &bindings)
     }
 
-    /// A label for the keys that match one of these bindings, given the query's headers.
+    /// A label for the keys that match one of these bindings.
     fn label_bindings(
         &mut self,
         network: Network<'_, '_>,
@@ -205,57 +201,27 @@ impl Query<'_> {
         bindings: &[&Binding],
     ) -> Label {
         let kind = network.router.kind(exchange);
-        let message_headers = self.headers;
-        // A binding of a headers exchange takes every key or none, as the query's headers decide.
-        let matching = bindings.iter().filter(|binding| {
-            kind != Some(ExchangeType::Headers)
-                || headers::matches(
-                    &binding.arguments,
-                    message_headers,
-                    network.router.number_comparison,
-                )
-        });
-        self.union(matching.map(|binding| Keys::of(kind, binding)))
+        self.union(bindings.iter().map(|binding| Keys::of(kind, binding)))
     }
 }
 
-/// The `targets`, and those of `exchanges` that lead to one of them.
-fn leading_to<'e>(
-    network: Network<'_, '_>,
-    exchanges: &'e BTreeSet<Name>,
-    targets: impl Iterator<Item = &'e Name>,
-) -> BTreeSet<&'e Name> {
-    let mut previous = BTreeMap::<&Name, Vec<&'e Name>>::new();
-    for exchange in exchanges {
-        for next in network.next_exchanges(exchange) {
+/// The `targets`, and the exchanges of the way that lead to one of them.
+fn leading_to<'n>(
+    network: Network<'n, '_>,
+    way: &Way<'n>,
+    targets: impl Iterator<Item = &'n Name>,
+) -> BTreeSet<&'n Name> {
+    let mut previous = BTreeMap::<&Name, Vec<&'n Name>>::new();
+    for (exchange, exits) in way {
+        let hops = exits.iter().flat_map(|exits| &exits.hops);
+        let by_hop = hops.map(|hop| &hop.destination.name);
+        for next in by_hop.chain(network.alternate(exchange)) {
             previous.entry(next).or_default().push(exchange);
         }
     }
     reachable(targets, |exchange| {
         previous.get(*exchange).cloned().unwrap_or_default()
     })
-}
-
-/// The bindings from an exchange to a queue that exists and is part of the goal.
-fn bindings_to_goal<'n>(
-    network: Network<'n, '_>,
-    exchange: &Name,
-    goal: Goal<'_>,
-) -> Vec<&'n Binding> {
-    let mut bindings = match goal {
-        // The look-up by destination saves a pass over all bindings of a large exchange.
-        Goal::Queue(queue) => {
-            network.bindings_between(exchange, &Destination::queue(queue.clone()))
-        }
-        Goal::AnyQueueBut(_) => network.bindings(exchange),
-    };
-    bindings.retain(|binding| {
-        let destination = &binding.destination;
-        destination.is_queue()
-            && goal.includes(&destination.name)
-            && network.router.leads_somewhere(destination)
-    });
-    bindings
 }
 
 fn picks_one_destination(network: Network<'_, '_>, exchange: &Name) -> bool {

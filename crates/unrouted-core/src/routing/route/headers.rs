@@ -127,7 +127,7 @@ fn as_integer(value: &Value) -> Option<i128> {
     }
 }
 
-fn as_float(value: &Value) -> Option<f64> {
+pub(super) fn as_float(value: &Value) -> Option<f64> {
     match value {
         Value::Float(real) | Value::Double(real) => Some((*real).into()),
         _ => as_integer(value).map(|integer| integer as f64),

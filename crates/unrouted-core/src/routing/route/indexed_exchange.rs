@@ -8,15 +8,17 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::headers::{self, NumberComparison};
+use super::headers_index::HeadersIndex;
 use super::message::Message;
 use super::overlay::Patch;
 use super::topic_index::{TopicBuffers, TopicIndex};
 use super::{ResolvedDestination, Router, hop_filter, topic};
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Exchange, ExchangeType};
+use crate::model::value::Table;
 use crate::routing::policy::Setting;
 
-/// Up to this many bindings, a search for near misses takes all of them.
+/// Up to this many bindings, a search takes all of them and needs no index.
 const FEW_BINDINGS: usize = 64;
 /// Among more bindings, the search takes this many similar patterns for each key.
 const NEAR_PATTERNS: usize = 16;
@@ -40,10 +42,11 @@ pub(super) struct IndexedExchange<'a> {
     pub(super) kind: Option<ExchangeType>,
     pub(super) alternate: OnceLock<Setting<'a>>,
     /// Sorted by key.
-    bindings: &'a [Binding],
+    pub(super) bindings: &'a [Binding],
     /// The destination of each binding, in the same order.
     destinations: OnceLock<Vec<ResolvedDestination>>,
     topic_index: OnceLock<TopicIndex<'a>>,
+    headers_index: OnceLock<HeadersIndex<'a>>,
 }
 
 impl<'a> IndexedExchange<'a> {
@@ -61,6 +64,7 @@ impl<'a> IndexedExchange<'a> {
             alternate: OnceLock::new(),
             destinations: OnceLock::new(),
             topic_index: OnceLock::new(),
+            headers_index: OnceLock::new(),
         }
     }
 
@@ -129,6 +133,29 @@ impl<'a> IndexedExchange<'a> {
             .collect()
     }
 
+    /// All bindings that match some key of the pattern with these headers, and perhaps some more.
+    /// `None` if it is quicker to test `instead_of` bindings one by one.
+    pub(super) fn bindings_for(
+        &self,
+        pattern: &[u8],
+        headers: &Table,
+        instead_of: usize,
+    ) -> Option<Vec<&'a Binding>> {
+        if instead_of <= FEW_BINDINGS {
+            return None;
+        }
+        let positions = match self.kind? {
+            // Read as a pattern, a direct binding's key matches itself and more.
+            ExchangeType::Topic | ExchangeType::Direct => {
+                self.topic_index().find_overlapping(pattern, instead_of)?
+            }
+            ExchangeType::Headers => self.headers_index().candidates(headers),
+            _ => return None,
+        };
+        let binding_at = |position: &u32| &self.bindings[*position as usize];
+        Some(positions.iter().map(binding_at).collect())
+    }
+
     /// Leaves the sorted positions of the declared bindings that match in `buffers`.
     fn find_positions(
         &self,
@@ -151,14 +178,15 @@ impl<'a> IndexedExchange<'a> {
                     index.find(key, &mut buffers.topic, positions);
                 }
             }
-            // The other types have no index, so each binding is tested.
-            _ => {
-                for (binding, position) in self.bindings.iter().zip(0..) {
-                    if binding_matches(kind, binding, message, number_comparison) {
-                        positions.push(position);
-                    }
-                }
+            ExchangeType::Headers => {
+                positions.extend(self.headers_index().candidates(message.headers));
+                positions.retain(|position| {
+                    let binding = &self.bindings[*position as usize];
+                    binding_matches(kind, binding, message, number_comparison)
+                });
             }
+            // A fanout, hash or random exchange considers all of its bindings.
+            _ => positions.extend(0..self.bindings.len() as u32),
         }
         positions.sort_unstable();
         positions.dedup();
@@ -180,7 +208,12 @@ impl<'a> IndexedExchange<'a> {
 
     fn topic_index(&self) -> &TopicIndex<'a> {
         self.topic_index
-            .get_or_init(|| TopicIndex::new(self.bindings))
+            .get_or_init(|| TopicIndex::new(self.bindings.iter().map(|binding| &*binding.key)))
+    }
+
+    fn headers_index(&self) -> &HeadersIndex<'a> {
+        self.headers_index
+            .get_or_init(|| HeadersIndex::new(self.bindings))
     }
 
     fn destinations(&self, router: &Router<'_>) -> &[ResolvedDestination] {

@@ -4,7 +4,9 @@
 //! to those after a fix. The *source* is the broker or file that the snapshot was read from. It may
 //! lack some lists, so a queue or an exchange can be unknown without being missing.
 
+mod depth;
 pub(crate) mod headers;
+mod headers_index;
 pub(crate) mod hop_filter;
 mod inbound;
 mod indexed_exchange;
@@ -28,9 +30,10 @@ pub use result::{ForeignQueue, Outcome, Route};
 use crate::model::name::Name;
 use crate::model::snapshot::{NoSuchVhost, Snapshot};
 use crate::model::topology::{Binding, Destination, ExchangeType, Extent, Vhost};
-use crate::model::value::Value;
+use crate::model::value::{Table, Value};
 use crate::model::version::release;
 use crate::routing::policy::{ALTERNATE, Policies, PolicyTarget, Setting};
+use depth::DepthIndex;
 use headers::NumberComparison;
 use inbound::InboundIndex;
 use indexed_exchange::IndexedExchange;
@@ -45,6 +48,7 @@ pub struct Router<'a> {
     /// Each exchange's position in `exchanges`, by name.
     positions: HashMap<&'a [u8], u32>,
     inbound: OnceLock<InboundIndex<'a>>,
+    depth: OnceLock<DepthIndex<'a>>,
 }
 
 /// A destination after its name has been looked up.
@@ -80,6 +84,7 @@ impl<'a> Router<'a> {
             exchanges,
             positions,
             inbound: OnceLock::new(),
+            depth: OnceLock::new(),
         }
     }
 
@@ -102,7 +107,29 @@ impl<'a> Router<'a> {
     /// The route of a message that the broker itself puts into an exchange, such as a dead letter.
     /// Unlike a client, the broker may use an internal exchange.
     pub(crate) fn follow<'r>(&'r self, message: &Message<'_>, overlay: &'r Overlay) -> Route<'r> {
-        walk::walk(self, message, overlay)
+        walk::walk(self, message, overlay, None)
+    }
+
+    /// The queues of [`Self::route`]. This does not follow the message where no queue can take it.
+    pub(crate) fn queues_reached(&self, message: &Message<'_>) -> Vec<&Name> {
+        if self.refusal_of(message).is_some() {
+            return Vec::new();
+        }
+        let depths = message.keys().map(|key| self.greatest_useful_depth(key));
+        walk::walk(self, message, &DECLARED, depths.max()).queues
+    }
+
+    /// All bindings of an exchange that match some key of the pattern with these headers, and
+    /// perhaps some more. `None` if it is quicker to test `instead_of` bindings one by one.
+    pub(crate) fn bindings_for(
+        &self,
+        exchange: &[u8],
+        pattern: &[u8],
+        headers: &Table,
+        instead_of: usize,
+    ) -> Option<Vec<&'a Binding>> {
+        let exchange = self.exchange(exchange)?;
+        exchange.bindings_for(pattern, headers, instead_of)
     }
 
     /// The bindings of an exchange that most nearly match one of these keys.

@@ -31,15 +31,18 @@ static UNNAMED: LazyLock<Name> = LazyLock::new(|| "?".into());
 const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
 
 /// The route of a message, with its queues sorted. The default exchange routes by queue name. Any
-/// other exchange matches its bindings, and falls back to its alternate exchange.
+/// other exchange matches its bindings, and falls back to its alternate exchange. An exchange that
+/// lies deeper than `max_depth` is not visited.
 pub(super) fn walk<'r>(
     router: &'r Router<'_>,
     message: &Message<'_>,
     overlay: &'r Overlay,
+    max_depth: Option<usize>,
 ) -> Route<'r> {
     let mut walk = Walk {
         router,
         overlay,
+        max_depth,
         route: Route::default(),
         visited: VisitedExchanges::default(),
         pending: Vec::new(),
@@ -102,6 +105,7 @@ struct PendingExchange {
 struct Walk<'r, 'a> {
     router: &'r Router<'a>,
     overlay: &'r Overlay,
+    max_depth: Option<usize>,
     route: Route<'r>,
     visited: VisitedExchanges,
     pending: Vec<PendingExchange>,
@@ -162,6 +166,12 @@ impl<'r, 'a> Walk<'r, 'a> {
         }
         let router = self.router;
         let exchange = &router.exchanges[position as usize];
+        if self
+            .max_depth
+            .is_some_and(|max| router.depth(exchange.name) > max)
+        {
+            return;
+        }
         let mut hop = Hop::new(exchange.name, exchange.kind);
         hop.certain = arrival == Arrival::Certain;
         match self.type_to_match_by(exchange, message) {

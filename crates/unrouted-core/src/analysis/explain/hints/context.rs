@@ -7,11 +7,12 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::caught::is_caught;
 use super::delays::DelayIndex;
 use super::intent::Intent;
-use super::lookups::{bindings_between, bindings_near, sources_of};
+use super::lookups::{bindings_between, bindings_near};
 use crate::analysis::explain::journey::{Ending, Itinerary, JourneyEvent, Stay};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::routes::ClusterRoutes;
@@ -42,7 +43,7 @@ pub(super) struct HintContext<'c, 'a> {
     pub(super) intended_here: Option<Destination>,
     /// The exchanges from which some key could reach `intended_here` through bindings and
     /// alternate exchanges alone, with no queue on the way.
-    pub(super) sources_without_wait: BTreeSet<&'a Name>,
+    pub(super) sources_without_wait: Arc<BTreeSet<&'a Name>>,
     /// Filled by the method of the same name, on first use.
     places_before_a_wait: OnceCell<BTreeSet<Destination>>,
     /// What a fix must preserve: the delay, and that nobody gets the message twice. This is
@@ -96,9 +97,9 @@ impl<'c, 'a> HintContext<'c, 'a> {
         if goal == HintGoal::Queue {
             intended_here = question.intended.map(Destination::queue);
         }
-        let mut sources_without_wait = BTreeSet::new();
+        let mut sources_without_wait = Arc::default();
         if let Some(queue) = &intended_here {
-            sources_without_wait = router.upstream(sources_of(router, queue));
+            sources_without_wait = prepared.hint_index.exchanges_before(router, queue);
         }
         Self {
             explainer,

@@ -10,7 +10,6 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::{HashMap, HashSet};
 
 use super::fate::rests;
-use super::lookups::sources_of;
 use crate::analysis::explain::journey::{Ending, Itinerary, Stay, Via};
 use crate::model::name::Name;
 use crate::model::spelling::{is_near, similarity};
@@ -58,7 +57,7 @@ impl<'a> DelayIndex<'a> {
         for (name, idle) in &index.idle_queues {
             let queue = Destination::queue((*name).clone());
             let waits = if idle.has_ttl {
-                sources.extend(sources_of(router, &queue));
+                sources.extend(router.sources_of(&queue));
                 &mut index.before
             } else {
                 &mut index.before_if_expiring
@@ -66,7 +65,7 @@ impl<'a> DelayIndex<'a> {
             // Each exchange that is bound to this queue is one wait before the place of its dead
             // letters.
             let before = waits.entry(idle.next.clone()).or_default();
-            for source in sources_of(router, &queue) {
+            for source in router.sources_of(&queue) {
                 before.insert(Destination::exchange(source.clone()));
             }
             // Another idle queue dead-letters to this one by name, so the queue is a place too.
@@ -143,7 +142,7 @@ impl<'a> DelayIndex<'a> {
             let room = MAX_PLACES.saturating_sub(pending.len());
             pending.extend(one_wait_before(&place).take(room));
             if !place.is_queue() {
-                let sources = sources_of(router, &place).take(room);
+                let sources = router.sources_of(&place).take(room);
                 pending.extend(sources.map(|source| Destination::exchange(source.clone())));
             }
             places.insert(place);

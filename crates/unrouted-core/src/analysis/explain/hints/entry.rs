@@ -6,6 +6,7 @@
 //! by rank, and within a rank the smallest distance comes first.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::cause::HintCause;
 use super::context::{HintContext, HintGoal, reaches_queue};
@@ -19,7 +20,7 @@ use crate::analysis::explain::{Details, Explainer, Question};
 use crate::model::name::Name;
 use crate::model::phrase::{agree, named};
 use crate::model::spelling::{has_other_number, is_slip, is_typo, similarity};
-use crate::model::topology::Extent;
+use crate::model::topology::{Extent, Vhost};
 use crate::model::value::Value;
 use crate::routing::route::PublishRefusal;
 
@@ -149,10 +150,16 @@ fn similar_exchanges(context: &HintContext<'_, '_>, rank: HintRank) -> Vec<Hint>
     let is_similar = |name: &Name| {
         *name != given && !name.is_empty() && (is_typo(name, &given) || is_affixed(name, &given))
     };
-    let names = context.router.vhost.all_exchanges().map(|(name, _)| name);
+    let mut names = context
+        .prepared
+        .hint_index
+        .exchanges_near(context.router, &given);
+    names.extend(exchanges_within(context.router.vhost, &given));
+    names.sort_unstable();
+    names.dedup();
     // The scan stops at a limit, which many numbered names can fill before the right one. So the
     // names that sort beside the given one are tried too.
-    let found_by_scan = names.filter(|name| is_similar(name));
+    let found_by_scan = names.into_iter().filter(|name| is_similar(name));
     let mut similar = neighbours(&context.router.vhost.exchanges, &given);
     similar.retain(|name| is_similar(name));
     similar.extend(found_by_scan.take(MAX_EXCHANGES_TRIED));
@@ -165,6 +172,13 @@ fn similar_exchanges(context: &HintContext<'_, '_>, rank: HintRank) -> Vec<Hint>
     hints.sort_by_key(|hint| hint.fixes.is_empty());
     hints.truncate(MAX_EXCHANGES_SUGGESTED);
     hints
+}
+
+/// The exchanges whose name is this one without a prefix or a suffix.
+fn exchanges_within<'a>(vhost: &'a Vhost, name: &[u8]) -> impl Iterator<Item = &'a Name> {
+    let joints = (0..name.len()).filter(|at| name[*at].is_ascii_punctuation());
+    let parts = joints.flat_map(|at| [&name[..at], &name[at + 1..]]);
+    parts.filter_map(|part| Some(vhost.exchange_entry(part)?.0))
 }
 
 /// If `given` does not exist, a similar name is always worth a hint. If it may exist, there is a
@@ -226,15 +240,19 @@ pub(in crate::analysis::explain) fn other_vhosts(
 ) -> Vec<Hint> {
     let message = &question.message;
     // Routing in a vhost first builds its indexes, which is expensive. So a cheap test comes first.
-    let worth_trying = explainer.visible_vhosts().filter(|(name, vhost)| {
-        // The second test is for the default exchange, which routes by queue name.
-        let may_route = vhost.bindings.contains_key(message.exchange)
-            || vhost.queues.contains_key(message.routing_key);
-        name[..] != *question.vhost && may_route
-    });
+    let by_binding = explainer.vhosts_that_bind(message.exchange);
+    // The default exchange routes by queue name.
+    let by_name = explainer.vhosts_with_queue(message.routing_key);
+    let enough = MAX_VHOSTS_TRIED + 1;
+    let worth_trying: BTreeSet<&Name> = by_binding
+        .take(enough)
+        .chain(by_name.take(enough))
+        .collect();
     worth_trying
+        .into_iter()
+        .filter(|name| name[..] != *question.vhost)
         .take(MAX_VHOSTS_TRIED)
-        .filter_map(|(name, _)| other_vhost(explainer, question, name))
+        .filter_map(|name| other_vhost(explainer, question, name))
         .take(MAX_VHOSTS_SUGGESTED)
         .collect()
 }
@@ -287,19 +305,17 @@ fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
         context.prepared.name
     );
 
-    let names = vhost.queues.keys();
-    let similar: Vec<&Name> = names.filter(|name| is_typo(name, &queue.name)).collect();
+    let mut similar = context
+        .prepared
+        .hint_index
+        .queues_near(context.router, &queue.name);
+    similar.retain(|name| is_typo(name, &queue.name));
     if !similar.is_empty() {
         let have = agree(similar.len(), "has a similar name", "have similar names");
         message += &format!(" The {} {have}.", named("queue", similar));
     }
 
-    let mut vhosts_with_it = Vec::new();
-    for (name, other) in context.explainer.visible_vhosts() {
-        if other.queues.contains_key(&queue.name) {
-            vhosts_with_it.push(name);
-        }
-    }
+    let vhosts_with_it: Vec<&Name> = context.explainer.vhosts_with_queue(&queue.name).collect();
     if !vhosts_with_it.is_empty() {
         message += &format!(
             " There is such a queue in {}, but only a shovel or federation leads to another \

@@ -8,8 +8,10 @@ use super::cause::HintCause;
 use super::context::HintContext;
 use super::fixes::NO_CHANGE;
 use super::hint::{Fix, Hint, HintRank};
+use super::lookups::bindings_between;
 use crate::model::name::Name;
 use crate::model::spelling::{is_near, is_slip, lowercase, without_blanks};
+use crate::model::spelling_index::FEW_NAMES;
 use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::{Table, Value};
 use crate::routing::route::headers::{XMatch, conditions, holds, skipped};
@@ -48,7 +50,14 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 
 fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
     let mut bindings: Vec<(&Binding, Option<FailedCondition>)> = Vec::new();
-    for binding in context.router.vhost.bindings_from(hop.exchange) {
+    let all = context.router.vhost.bindings_from(hop.exchange);
+    let is_large = all.len() > FEW_NAMES;
+    let compared = if is_large {
+        likely_bindings(context, hop.exchange)
+    } else {
+        all.iter().collect()
+    };
+    for binding in compared {
         if context.would_help(hop, binding) {
             bindings.push((binding, nearest_failure(context, binding)));
         }
@@ -59,7 +68,7 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
         let failure = failure.as_ref()?;
         Some((failure.rank, failure.changes_needed))
     });
-    let has_rivals = bindings.len() > 1;
+    let has_rivals = bindings.len() > 1 || is_large;
     bindings
         .into_iter()
         .take(MAX_BINDINGS_TRIED)
@@ -73,6 +82,35 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
         })
         .take(MAX_HINTS_PER_EXCHANGE)
         .collect()
+}
+
+/// Of very many bindings: those with a condition that is spelt much like one of the message's
+/// headers, and the first few of the intended queue, or else of the exchange.
+fn likely_bindings<'a>(context: &HintContext<'_, 'a>, exchange: &Name) -> Vec<&'a Binding> {
+    let router = context.router;
+    let mut bindings: Vec<&Binding> = match &context.intended_here {
+        Some(queue) => bindings_between(router, exchange, queue)
+            .take(MAX_BINDINGS_TRIED)
+            .collect(),
+        None => router
+            .vhost
+            .bindings_from(exchange)
+            .iter()
+            .take(MAX_BINDINGS_TRIED)
+            .collect(),
+    };
+    for header in context.message.headers.iter() {
+        let index = &context.prepared.hint_index;
+        bindings.extend(index.bindings_near_header(router, exchange, &spelling_of(header)));
+    }
+    bindings.sort_unstable();
+    bindings.dedup();
+    bindings
+}
+
+/// A header or a condition as one word.
+pub(super) fn spelling_of((name, value): &(Name, Value)) -> Vec<u8> {
+    [&name[..], &loose_text(value)].concat()
 }
 
 /// Whether headers that match the binding could say something else than the publisher means. That

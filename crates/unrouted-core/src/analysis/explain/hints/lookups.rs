@@ -43,25 +43,8 @@ pub(super) fn bindings_between<'r, 'a>(
     source: &Name,
     destination: &Destination,
 ) -> impl Iterator<Item = &'a Binding> + use<'r, 'a> {
-    let bindings = router.bindings_to(destination);
-    // The bindings are sorted by their source, so those of one source stand together.
-    let start = bindings.partition_point(|(other, _)| *other < source);
-    let end = bindings.partition_point(|(other, _)| *other <= source);
-    bindings[start..end].iter().map(|(_, binding)| *binding)
-}
-
-/// The exchanges that have a binding to this destination, each once.
-pub(super) fn sources_of<'r, 'a>(
-    router: &'r Router<'a>,
-    destination: &Destination,
-) -> impl Iterator<Item = &'a Name> + use<'r, 'a> {
-    let mut rest = router.bindings_to(destination);
-    std::iter::from_fn(move || {
-        // The bindings are sorted by their source, so each step skips all those of one source.
-        let source = rest.first()?.0;
-        rest = &rest[rest.partition_point(|(other, _)| *other == source)..];
-        Some(source)
-    })
+    let bindings = router.bindings_between(source, destination);
+    bindings.iter().map(|(_, binding)| *binding)
 }
 
 /// The names that sort beside `name`. Among many numbered names, the right one is usually there.

@@ -21,6 +21,7 @@ mod fixes;
 mod footprint;
 mod headers;
 mod hint;
+mod index;
 mod intent;
 mod key_mismatch;
 mod keys;
@@ -44,6 +45,7 @@ pub(super) use entry::other_vhosts;
 pub use footprint::Footprint;
 pub(super) use hint::HintRank;
 pub use hint::{Fix, Hint};
+pub(super) use index::HintIndex;
 pub use miss::Miss;
 pub use removed::Restoration;
 

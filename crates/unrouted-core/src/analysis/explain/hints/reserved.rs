@@ -3,7 +3,6 @@
 //! A *private* object belongs to one link or one client, which declares and deletes it. A *shard*
 //! gets its share of the messages from a hash or random exchange, or as a super stream's partition.
 
-use super::lookups::sources_of;
 use crate::model::name::Name;
 use crate::model::topology::{Destination, ExchangeType};
 use crate::model::value::Value;
@@ -32,7 +31,7 @@ impl<'a> Reservation<'a> {
         if object.is_queue() && is_of_client(router, &object.name) {
             return Some(Self::OfClient);
         }
-        let mut sources = sources_of(router, object).take(BINDINGS_LOOKED_AT);
+        let mut sources = router.sources_of(object).take(BINDINGS_LOOKED_AT);
         let sharing = sources.find(|source| shares_out(router, source))?;
         Some(Self::Shard(sharing))
     }

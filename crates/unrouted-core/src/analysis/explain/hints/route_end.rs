@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use super::cause::HintCause;
 use super::context::{HintContext, HintGoal};
 use super::hint::{Fix, Hint, HintRank};
-use super::lookups::{bindings_between, sources_of};
+use super::lookups::bindings_between;
 use super::patterns::{SEPARATORS, with_dots};
 use super::reserved::{Reservation, is_super_stream};
 use crate::model::name::Name;
@@ -203,7 +203,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
     fn other_sources_of_intended(&self) -> Vec<&'a Name> {
         match &self.context.intended_here {
             Some(queue) if self.helpful_bindings.is_empty() => {
-                sources_of(self.context.router, queue).collect()
+                self.context.router.sources_of(queue).collect()
             }
             _ => Vec::new(),
         }

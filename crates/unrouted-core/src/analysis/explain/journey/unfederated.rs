@@ -201,10 +201,12 @@ impl<'e, 'a> Walk<'e, 'a> {
             return places;
         };
         for cluster in 0..self.explainer.cluster_count() {
-            for (name, vhost) in self.explainer.cluster(cluster).visible_vhosts() {
-                if vhost.queues.contains_key(&goal.queue) {
-                    places.extend(self.explainer.place(cluster, name));
-                }
+            for name in self
+                .explainer
+                .cluster(cluster)
+                .vhosts_with_queue(&goal.queue)
+            {
+                places.extend(self.explainer.place(cluster, name));
             }
         }
         places.retain(|place| goal.may_be_in(*place));

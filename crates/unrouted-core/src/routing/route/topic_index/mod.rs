@@ -3,17 +3,18 @@
 //! The broker backtracks at each `#`. This index follows all branches at once. So whatever the
 //! patterns are, a key costs at most its words times the trie nodes that are active together.
 //!
-//! A node is *active* while it matches the words of the key that were read so far. A *near miss* is
-//! a pattern that would match after one *edit*: a word of the key is changed, added or removed. A
-//! binding's *position* is its index in the list that the trie was built from. `star` and `hash`
-//! are the wildcards `*` and `#`.
+//! A node is *active* while it matches the words of the key that were read so far. A binding's
+//! *position* is its index in the list that the trie was built from. `star` and `hash` are the
+//! wildcards `*` and `#`.
+
+mod near;
 
 use std::sync::OnceLock;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::topic::words;
-use crate::model::topology::Binding;
+use super::topic::{is_wildcard, words};
+use near::WideNode;
 
 /// A position in `TopicIndex::nodes`.
 type PatternNodeId = u32;
@@ -23,9 +24,6 @@ type WordId = u32;
 const ROOT: PatternNodeId = 0;
 /// Marks a missing child. The root's id is free for this, because the root is no node's child.
 const NO_CHILD: PatternNodeId = ROOT;
-
-/// The cost of adding or removing a word. Changing a word costs the bytes that differ.
-const WORD_EDIT_COST: usize = 4;
 
 /// A node of the trie. It stands for the words that lead to it from the root.
 #[derive(Clone, Copy, Default)]
@@ -56,8 +54,9 @@ pub(super) struct TopicIndex<'a> {
     word_ids: HashMap<&'a [u8], WordId>,
     /// The child that a parent has for a word.
     literal_children: HashMap<(PatternNodeId, WordId), PatternNodeId>,
-    /// The same children as a list for each parent. Only the search for near misses needs it.
+    /// The same children as a list for each parent. Routing does not need it.
     children_by_parent: OnceLock<Vec<Vec<LiteralChild<'a>>>>,
+    wide_nodes: OnceLock<HashMap<PatternNodeId, WideNode<'a>>>,
 }
 
 /// Buffers that are reused from one key to the next.
@@ -69,66 +68,24 @@ pub(super) struct TopicBuffers {
     next: Vec<PatternNodeId>,
 }
 
-/// A pattern that the search for near misses found. The cheapest edit sorts first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct NearMiss {
-    /// `None` if the pattern matches without an edit.
-    edit_cost: Option<usize>,
-    first_binding: u32,
-}
-
-/// One state of the search for near misses.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct NearMissState {
-    node: PatternNodeId,
-    /// How many words of the key have been used.
-    words_used: usize,
-    /// The cost of the one edit that is allowed. `None` while it has not been made.
-    edit_cost: Option<usize>,
-}
-
-impl NearMissState {
-    /// Goes to `node` and uses one word of the key.
-    fn advance(self, node: PatternNodeId) -> Self {
-        Self {
-            node,
-            words_used: self.words_used + 1,
-            ..self
-        }
-    }
-
-    /// Goes to `node` and uses no word of the key.
-    fn jump(self, node: PatternNodeId) -> Self {
-        Self { node, ..self }
-    }
-
-    fn with_edit(self, cost: usize) -> Self {
-        Self {
-            edit_cost: Some(cost),
-            ..self
-        }
-    }
-}
-
 impl<'a> TopicIndex<'a> {
-    /// The bindings must be sorted by key.
-    pub(super) fn new(bindings: &'a [Binding]) -> Self {
+    /// Takes the key of each binding. Equal keys must follow each other.
+    pub(super) fn new(keys: impl Iterator<Item = &'a [u8]>) -> Self {
         let mut index = Self {
             nodes: vec![PatternNode::default()],
             word_ids: HashMap::default(),
             literal_children: HashMap::default(),
             children_by_parent: OnceLock::new(),
+            wide_nodes: OnceLock::new(),
         };
-        let mut position = 0;
-        for same_key in bindings.chunk_by(|left, right| left.key == right.key) {
-            let mut id = ROOT;
-            for word in words(&same_key[0].key) {
-                id = index.find_or_add_child(id, word);
+        let mut previous = None;
+        let mut id = ROOT;
+        for (key, position) in keys.zip(0..) {
+            if previous.replace(key) != Some(key) {
+                id = words(key).fold(ROOT, |parent, word| index.find_or_add_child(parent, word));
+                index.nodes[id as usize].first_binding = position;
             }
-            let node = &mut index.nodes[id as usize];
-            node.first_binding = position;
-            position += same_key.len() as u32;
-            node.end_binding = position;
+            index.nodes[id as usize].end_binding = position + 1;
         }
         index
     }
@@ -203,91 +160,59 @@ impl<'a> TopicIndex<'a> {
         }
     }
 
-    /// Looks for the patterns that match if one word of the key is changed, added or removed.
-    /// For each of the `limit` nearest, appends the position of its first binding to `found`.
-    pub(super) fn find_near(&self, key: &[u8], limit: usize, found: &mut Vec<u32>) {
-        let key: Vec<&[u8]> = words(key).collect();
-        let mut pending = vec![NearMissState {
-            node: ROOT,
-            words_used: 0,
-            edit_cost: None,
-        }];
-        let mut seen = HashSet::default();
-        let mut near_misses = Vec::new();
-        while let Some(state) = pending.pop() {
-            let node = &self.nodes[state.node as usize];
-            // Patterns with several `#` lead to the same state in very many ways.
-            if node.is_hash && !seen.insert(state) {
+    /// The sorted positions of all bindings that share a key with this pattern, and perhaps of some
+    /// more. `None` if it takes more than `limit` steps to find them.
+    pub(super) fn find_overlapping(&self, pattern: &[u8], limit: usize) -> Option<Vec<u32>> {
+        let mut found = Vec::new();
+        if !words(pattern).any(is_wildcard) {
+            self.find(pattern, &mut TopicBuffers::default(), &mut found);
+            found.sort_unstable();
+            return Some(found);
+        }
+        let pattern: Vec<&[u8]> = words(pattern).collect();
+        // After a `#` on either side, nothing is ruled out.
+        let anything: &[&[u8]] = &[b"#"];
+        let mut pending = vec![(ROOT, &pattern[..])];
+        let mut steps = 0;
+        while let Some((id, rest)) = pending.pop() {
+            let node = &self.nodes[id as usize];
+            let (word, after_word) = match rest {
+                [] => (None, rest),
+                [b"#", ..] => (Some(rest[0]), anything),
+                [word, after_word @ ..] => (Some(*word), after_word),
+            };
+            if matches!(word, None | Some(b"#")) {
+                found.extend(node.first_binding..node.end_binding);
+            }
+            if node.hash != NO_CHILD {
+                pending.push((node.hash, anything));
+            }
+            let Some(word) = word else {
                 continue;
+            };
+            if node.star != NO_CHILD {
+                pending.push((node.star, after_word));
             }
-            let word = key.get(state.words_used).copied();
-            // The key is used up, and a pattern ends at this node.
-            if word.is_none() && node.end_binding > node.first_binding {
-                near_misses.push(NearMiss {
-                    edit_cost: state.edit_cost,
-                    first_binding: node.first_binding,
-                });
+            let children = self.children_for(id, word);
+            steps += 1 + children.len();
+            if steps > limit {
+                return None;
             }
-            self.push_exact_steps(state, word, &mut pending);
-            if state.edit_cost.is_none() {
-                self.push_edits(state, word, &mut pending);
-            }
+            pending.extend(children.iter().map(|child| (child.id, after_word)));
         }
-        near_misses.sort_unstable();
-        let nearest = near_misses.into_iter().take(limit);
-        found.extend(nearest.map(|near_miss| near_miss.first_binding));
+        found.sort_unstable();
+        Some(found)
     }
 
-    /// Adds the states that follow without an edit. `word` is the key's next word, if it has one.
-    fn push_exact_steps(
-        &self,
-        state: NearMissState,
-        word: Option<&[u8]>,
-        pending: &mut Vec<NearMissState>,
-    ) {
-        let node = &self.nodes[state.node as usize];
-        if node.hash != NO_CHILD {
-            pending.push(state.jump(node.hash));
+    /// The literal children that a word of a pattern matches.
+    fn children_for(&self, parent: PatternNodeId, word: &[u8]) -> &[LiteralChild<'a>] {
+        let children = self.children_of(parent);
+        if is_wildcard(word) {
+            return children;
         }
-        let Some(word) = word else {
-            return;
-        };
-        if let Some(&word_id) = self.word_ids.get(word)
-            && let Some(&child) = self.literal_children.get(&(state.node, word_id))
-        {
-            pending.push(state.advance(child));
-        }
-        if node.star != NO_CHILD {
-            pending.push(state.advance(node.star));
-        }
-        if node.is_hash {
-            pending.push(state.advance(state.node));
-        }
-    }
-
-    /// Adds the states that follow if a word is removed from the key, added to it, or changed.
-    fn push_edits(
-        &self,
-        state: NearMissState,
-        word: Option<&[u8]>,
-        pending: &mut Vec<NearMissState>,
-    ) {
-        let node = &self.nodes[state.node as usize];
-        // Removes the key's word: it is used up, and the node stays.
-        if word.is_some() {
-            pending.push(state.advance(state.node).with_edit(WORD_EDIT_COST));
-        }
-        if node.star != NO_CHILD {
-            // Adds a word to the key for the `*`.
-            pending.push(state.jump(node.star).with_edit(WORD_EDIT_COST));
-        }
-        // Adds the child's word to the key, or changes the key's word to it.
-        for child in self.children_of(state.node) {
-            pending.push(state.jump(child.id).with_edit(WORD_EDIT_COST));
-            if let Some(word) = word {
-                let cost = differing_bytes(word, child.word);
-                pending.push(state.advance(child.id).with_edit(cost));
-            }
+        match children.binary_search_by_key(&word, |child| child.word) {
+            Ok(position) => &children[position..=position],
+            Err(_) => &[],
         }
     }
 
@@ -314,25 +239,12 @@ impl<'a> TopicIndex<'a> {
     }
 }
 
-/// The length of the longer word without the start and the end that both words share.
-/// That length is much cheaper than an edit distance, and close enough to rank near misses.
-fn differing_bytes(left: &[u8], right: &[u8]) -> usize {
-    let is_same = |(left, right): &(&u8, &u8)| left.eq_ignore_ascii_case(right);
-    let from_the_start = left.iter().zip(right);
-    let from_the_end = left.iter().rev().zip(right.iter().rev());
-    let shared_start = from_the_start.take_while(is_same).count();
-    let shared_end = from_the_end.take_while(is_same).count();
-    let shorter = left.len().min(right.len());
-    let longer = left.len().max(right.len());
-    longer - (shared_start + shared_end).min(shorter)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::topology::Destination;
+    use crate::model::topology::{Binding, Destination};
     use crate::model::value::Table;
     use crate::routing::route::topic::matches;
 
@@ -345,9 +257,13 @@ mod tests {
         bindings
     }
 
+    fn index_of(bindings: &[Binding]) -> TopicIndex<'_> {
+        TopicIndex::new(bindings.iter().map(|binding| &*binding.key))
+    }
+
     fn found_by_index(bindings: &[Binding], key: &str) -> Vec<u32> {
         let mut found = Vec::new();
-        TopicIndex::new(bindings).find(key.as_bytes(), &mut TopicBuffers::default(), &mut found);
+        index_of(bindings).find(key.as_bytes(), &mut TopicBuffers::default(), &mut found);
         found.sort_unstable();
         found
     }
@@ -369,7 +285,40 @@ mod tests {
         assert_eq!(found_by_index(&bindings, &(key + ".b")), [0]);
     }
 
+    #[test]
+    fn a_near_miss_is_found_among_thousands_of_first_words() {
+        let mut patterns: Vec<String> = (0..5000).map(|n| format!("shop{n}.paid")).collect();
+        patterns.push("billing.refunded".into());
+        let bindings = sorted_bindings(&patterns);
+        for (key, meant) in [
+            ("hsop4711.paid", "shop4711.paid"),
+            ("shop99x.refunded", "billing.refunded"),
+            ("refunded", "billing.refunded"),
+        ] {
+            let mut found = Vec::new();
+            index_of(&bindings).find_near(key.as_bytes(), 3, &mut found);
+            let is_meant = |position: &u32| bindings[*position as usize].key == *meant;
+            assert!(found.iter().any(is_meant), "{key}");
+        }
+    }
+
     proptest! {
+        #[test]
+        fn a_binding_that_shares_a_key_with_a_pattern_overlaps_it(
+            patterns in prop::collection::vec(r"([ab*#]?\.){0,3}[ab*#]?", 0..12),
+            asked in r"([ab*#]?\.){0,2}[ab*#]?",
+            keys in prop::collection::vec(r"([ab]?\.){0,3}[ab]?", 30),
+        ) {
+            let bindings = sorted_bindings(&patterns);
+            let index = index_of(&bindings);
+            let overlapping = index.find_overlapping(asked.as_bytes(), usize::MAX).unwrap();
+            for key in keys.iter().filter(|key| matches(asked.as_bytes(), key.as_bytes())) {
+                for position in found_one_by_one(&bindings, key) {
+                    prop_assert!(overlapping.contains(&position));
+                }
+            }
+        }
+
         #[test]
         fn the_index_finds_what_matching_one_by_one_finds(
             // Few letters make matches common. Words can be empty, `c` is in no pattern, and a key

@@ -16,6 +16,7 @@ use unrouted_publisher::wire::{Arrival, Connection};
 use unrouted_publisher::{Error as WireError, Options};
 
 use super::outlet::{Answer, Outlet};
+use super::renewing::{cannot_renew, try_default_exchange};
 use super::{Gate, GateError, Intent, amqp_methods};
 use crate::amqp::properties;
 use crate::collect::ReadDepth;
@@ -209,6 +210,16 @@ impl Gate {
             snapshot = self.read_for_limits(vhost).await;
         }
         let source = SourceQueue::new(snapshot.as_ref(), vhost, queue, amqp.user());
+        if source.delivery_limit().is_some() {
+            let trying = async {
+                let mut trial = Connection::open_plain(&options).await?;
+                try_default_exchange(&mut trial, queue).await?;
+                trial.close().await;
+                Ok(())
+            };
+            let tried = self.with_timeout(trying).await;
+            tried.map_err(|error| cannot_renew(amqp.failure(&error)))?;
+        }
 
         let entry = self.record_start(&intent, json!({"queue": queue, "mode": mode.name()}))?;
         let fetched = match self.with_timeout(fetch(&mut connection, queue, most)).await {

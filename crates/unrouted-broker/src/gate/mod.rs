@@ -38,6 +38,7 @@ mod get;
 mod listen;
 mod probe;
 mod publish;
+mod renewing;
 mod repair;
 mod replay;
 mod restore;

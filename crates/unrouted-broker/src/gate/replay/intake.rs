@@ -16,12 +16,13 @@ use std::collections::{BTreeSet, VecDeque};
 use unrouted_core::Name;
 use unrouted_publisher::wire::protocol::{AMQPClass, basic, channel, queue, tx};
 use unrouted_publisher::wire::{
-    Arrival, CHANNEL, Connection, Incoming, Received, Verbatim, require_open_channel,
+    Arrival, CHANNEL, Connection, Incoming, Received, require_open_channel,
 };
 use unrouted_publisher::{Error as WireError, Options};
 
 use crate::gate::amqp_methods;
 use crate::gate::outlet::QueueState;
+use crate::gate::renewing::{select_transactions, try_default_exchange};
 
 const CONSUMER_TAG: &str = "unrouted-replay";
 /// Each consumer has so many times the prefetch of the last, so that few channels are needed.
@@ -115,14 +116,7 @@ impl Intake {
 
     /// Fails unless the account may publish to the default exchange. Nothing is published.
     pub(super) async fn try_default_exchange(&mut self) -> Result<(), WireError> {
-        self.connection.call(select_transactions()).await?;
-        let no_properties = Verbatim {
-            routing_key: self.queue.to_vec(),
-            properties: vec![0, 0],
-        };
-        self.connection.publish_verbatim(b"", &no_properties, b"")?;
-        let rollback = AMQPClass::Tx(tx::AMQPMethod::Rollback(tx::Rollback {}));
-        self.connection.call(rollback).await
+        try_default_exchange(&mut self.connection, &self.queue).await
     }
 
     pub(super) fn ask_depth(&mut self) -> Result<(), WireError> {
@@ -400,8 +394,4 @@ impl Intake {
 /// The first channel is for questions about the queue.
 fn channel_of(consumer: usize) -> u16 {
     CHANNEL + 1 + consumer as u16
-}
-
-fn select_transactions() -> AMQPClass {
-    AMQPClass::Tx(tx::AMQPMethod::Select(tx::Select {}))
 }

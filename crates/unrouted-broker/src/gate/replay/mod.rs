@@ -21,6 +21,7 @@ use unrouted_publisher::Error as WireError;
 
 use super::outlet::Outlet;
 use super::refusal::{RefusalKind, WriteRefusal};
+use super::renewing::cannot_renew;
 use super::{Gate, GateError, Intent, new_run_id};
 use crate::error::{Error, ErrorKind};
 use crate::journal::Selection;
@@ -274,13 +275,4 @@ fn cannot_replay(error: Unreplayable) -> Error {
         ),
     };
     Error::new(kind, error.to_string(), advice).caused_by(error)
-}
-
-fn cannot_renew(error: Error) -> Error {
-    if error.kind() != ErrorKind::NotPermitted {
-        return error;
-    }
-    let advice = "This queue has a delivery limit, so a message that is near it must be replaced \
-                  by a copy. For that, the account needs the write permission for `amq.default`.";
-    Error::new(error.kind(), error.to_string(), advice).caused_by(error)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use unrouted_broker::gate::{Author, Gate, GetMode};
+use unrouted_broker::gate::{Author, Gate, GateError, GetMode};
 use unrouted_broker::journal::Journal;
 use unrouted_broker::{Api, Broker, Login, Tls};
 use unrouted_lab::Node;
@@ -114,9 +114,13 @@ async fn a_look_at_only_some_messages_keeps_their_order(version: RabbitVersion) 
 }
 
 /// The gate through which the console gets messages.
-fn gate(node: &Node, journal: &TestJournal) -> Gate {
-    let guest = |_, _| Login::Password("guest".into(), "guest".to_owned().into());
-    let api = Api::new(&node.api_url(), Tls::default(), guest).unwrap();
+/// The user's name is also the password.
+fn gate(node: &Node, journal: &TestJournal, user: &str) -> Gate {
+    let login = |_, _| Login::Password(user.into(), user.to_owned().into());
+    let address = node
+        .api_url()
+        .replace("guest:guest", &format!("{user}:{user}"));
+    let api = Api::new(&address, Tls::default(), login).unwrap();
     let broker = Broker::new(None, Some(api), None, Duration::from_secs(60));
     let author = Author {
         actor: "test".into(),
@@ -136,7 +140,7 @@ async fn a_get_keeps_a_message_at_its_limit_and_reads_any_bytes(version: RabbitV
     let message = RawMessage::persistent("q", "hello").with(CORRELATION_ID, b"\xff\x00");
     let mut raw = RawClient::connect(node);
     let journal = TestJournal::new();
-    let mut gate = gate(node, &journal);
+    let mut gate = gate(node, &journal, "guest");
 
     for mode in GetMode::ALL {
         raw.publish("", [message.clone()]);
@@ -161,5 +165,32 @@ async fn a_get_keeps_a_message_at_its_limit_and_reads_any_bytes(version: RabbitV
         let left = raw.take_all("q").into_iter().map(|it| it.properties);
         let expected = (!mode.removes()).then(|| message.properties.clone());
         assert!(left.eq(expected), "{mode:?}");
+    }
+}
+
+on_versions!(a_get_that_could_not_keep_a_message_is_refused: on_3_13_7, on_4_2_5);
+async fn a_get_that_could_not_keep_a_message_is_refused(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    let limited = json!({"x-queue-type": "quorum", "x-delivery-limit": 2});
+    client.queue_with("limited", &limited).await;
+    client.queue("plain").await;
+    admin::set_user(node, "reader", "reader", "administrator").await;
+    let only_read = json!({"configure": "^$", "write": "^$", "read": ".*"});
+    admin::put(node, "permissions/%2F/reader", only_read).await;
+    let journal = TestJournal::new();
+    let mut gate = gate(node, &journal, "reader");
+
+    for (queue, is_refused) in [("limited", true), ("plain", false)] {
+        client.publish("", queue).await;
+        for _ in 0..4 {
+            let got = gate
+                .get(&"/".into(), &queue.into(), GetMode::Requeue, 1)
+                .await;
+            let is_about_copies = |error: GateError| error.to_string().contains("amq.default");
+            assert_eq!(got.err().map(is_about_copies), is_refused.then_some(true));
+            client.wait_for_depth(queue, 1).await;
+        }
     }
 }

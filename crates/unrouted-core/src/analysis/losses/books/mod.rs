@@ -13,7 +13,7 @@ use super::account::{Account, Existence, Unseen, Waiting};
 use super::arrivals::PathBooks;
 use super::claims::Deaths;
 use super::profile::Profiles;
-use super::report::{Loss, merged};
+use super::report::{Loss, Reason, merged};
 use super::settle::Settling;
 use super::window::{full_span, median};
 use crate::model::name::Name;
@@ -125,8 +125,9 @@ impl Books {
             earlier: merged(settled.earlier),
         };
         for loss in new.earlier.iter_mut().chain(&mut new.recent) {
-            // What is still pending will be booked by a later read.
-            loss.at_least = false;
+            // What is still pending will be booked by a later read. Only a shortfall that no
+            // counter explains can have a part that never will.
+            loss.at_least &= loss.reason == Reason::Unexplained && loss.queue.is_some();
         }
         new
     }

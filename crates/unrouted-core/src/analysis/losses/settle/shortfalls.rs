@@ -54,7 +54,12 @@ impl Settling<'_> {
                 hidden += shortfall - lost;
                 largest_doubt = largest_doubt.max(doubt);
             }
-            let may_be_more = !cannot_tell && shortfall > lost + least_doubt + handed_on;
+            // A watcher can wait until the dead letters are placed with the queues that sent them.
+            let lasting_doubt = match self.books.settings.is_final {
+                true => least_doubt + handed_on,
+                false => least_doubt,
+            };
+            let may_be_more = !cannot_tell && shortfall > lost + lasting_doubt;
             let may_wait =
                 |it: &Waiting| (0.0..LONGEST_HOLD_SECONDS).contains(&(self.now - it.since));
             if let Some(mut waiting) = waiting.filter(|it| may_be_more && may_wait(it)) {
@@ -166,6 +171,10 @@ impl Settling<'_> {
             account.unseen = unseen;
         }
         let in_doubt = shortfall - deleted - unexplained;
+        // No counter shows dead letters as they arrive, so they can take the place of lost messages.
+        let may_be_hidden = !self.books.settings.is_final
+            && account.letters_possible > 0
+            && account.offset_of_entered.is_none();
         let mut rows = [
             wording::went_with_queue(account, deleted),
             wording::unexplained(account, unexplained, &self.books.last),
@@ -182,8 +191,10 @@ impl Settling<'_> {
         }
         let kind = self.books.accounts[index].kind();
         *self.booked_without_reason.entry(kind).or_default() += deleted + unexplained;
+        // A watcher books later what is still pending, but never what is in doubt.
+        let is_pending = has_room && self.books.settings.is_final;
         for row in &mut rows {
-            row.at_least = has_room || in_doubt > 0;
+            row.at_least = is_pending || in_doubt > 0 || may_be_hidden;
         }
         for row in rows {
             self.add_of_account(index, row);

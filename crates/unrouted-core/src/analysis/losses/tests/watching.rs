@@ -314,3 +314,25 @@ fn the_read_after_a_restart_says_what_could_not_be_counted() {
     cluster.watch(&mut books, 1);
     assert!(books.lacks().is_empty());
 }
+
+#[test]
+fn a_purge_is_counted_whole_although_dead_letters_pass_at_the_time() {
+    let parking = json!({"x-dead-letter-exchange": "parking", "x-dead-letter-routing-key": "k"});
+    for purged in [0, 5] {
+        let mut cluster = Cluster::new(Node, 0);
+        cluster.declare("work", parking.clone());
+        cluster.declare("other", parking.clone());
+        cluster.publish("work", 5);
+        cluster.publish("other", 200);
+        let mut books = Books::default();
+        cluster.watch(&mut books, 6);
+        cluster.queue("work").messages -= purged;
+        for _ in 0..10 {
+            cluster.kill("other", Death::Rejected, 20);
+            cluster.watch(&mut books, 1);
+        }
+        cluster.watch(&mut books, 12);
+        let expected = (purged > 0).then_some("work unexplained 5");
+        assert_eq!(rows(&cluster.booked), Vec::from_iter(expected));
+    }
+}

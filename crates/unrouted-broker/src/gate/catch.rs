@@ -254,8 +254,8 @@ impl NetRequests<'_> {
             self.plan.describe(action)
         );
         let advice = "The account needs the `policymaker` tag, and the configure, write and read \
-                      permissions for names that start with `unrouted.catch.`. Run the command \
-                      again to finish its work.";
+                      permissions for names with `unrouted.catch.` in front. When it has them, try \
+                      again. Any step that was already taken is kept.";
         Err(Error::new(ErrorKind::NotPermitted, message, advice))
     }
 

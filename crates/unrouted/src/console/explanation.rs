@@ -63,7 +63,7 @@ pub(super) fn show(view: &VhostView, result: &Result<Traced, Problem>) -> Markup
         @if !trace.not_examined.is_empty() {
             p .muted { (prose(&not_examined(Vec::new(), &trace.not_examined))) }
         }
-        @if trace.nodes.is_empty() {
+        @if trace.nodes.is_empty() && !trace.hops.is_empty() {
             p .muted { "No node's routing table was read, so a dead binding would not show here. \
                         To find one, the console needs node access." }
         }

@@ -225,8 +225,10 @@ fn top_bar(request: &PageRequest, section: NavSection) -> Markup {
         header #context .top {
             span .label { "Connection" }
             (connection(request, section))
-            span .label { "Vhost" }
-            (vhost_menu(request, section))
+            div .labelled {
+                span .label { "Vhost" }
+                (vhost_menu(request, section))
+            }
             span .spacer {}
             @if !request.is_recording() {
                 (check_time(request))

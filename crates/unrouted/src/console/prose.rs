@@ -46,6 +46,27 @@ const OPTIONS: [(&str, &str); 15] = [
     ("--formatter json", "its JSON formatter"),
 ];
 
+/// Words that are true only at a terminal.
+const PHRASES: [(&str, &str); 8] = [
+    (" for a plan, and then again with --apply", ""),
+    (
+        "add --ignore",
+        "ask the person who runs this console to ignore",
+    ),
+    (
+        "add --declared-only",
+        "ask the person who runs this console to set \"declared_only\"",
+    ),
+    ("run the command again", "try again"),
+    ("the command stopped", "it stopped"),
+    (
+        "replay them with `unrouted replay`",
+        "use Replay on the queue's page",
+    ),
+    ("the filters select", "your choice matches"),
+    ("the filters passed over", "the replay passed over"),
+];
+
 /// From Hebrew to Khmer. These scripts write vowels or tones as marks on a letter.
 const SCRIPTS_WITH_MARKS: RangeInclusive<char> = '\u{591}'..='\u{17ff}';
 
@@ -101,6 +122,14 @@ impl Prose {
             self.add_code(code);
             return rest;
         }
+        for (phrase, words) in PHRASES {
+            if let Some((start, rest)) = text.split_at_checked(phrase.len())
+                && start.eq_ignore_ascii_case(phrase)
+            {
+                self.add_words(words);
+                return rest;
+            }
+        }
         // An option in brackets only says how to get what the sentence has named already.
         if let Some((_, rest)) = text.strip_prefix(" (--").and_then(|it| it.split_once(')')) {
             return rest;
@@ -141,7 +170,12 @@ impl Prose {
             self.replace_last_word("Run ", "Use ");
             self.replace_last_word("run ", "use ");
             self.add_words(page);
-        } else if let Some((command, option)) = code.split_once("--") {
+            return;
+        }
+        if name.is_some() {
+            self.replace_last_word("Run ", "In a terminal, run ");
+        }
+        if let Some((command, option)) = code.split_once("--") {
             if !command.is_empty() {
                 self.0.push(Piece::Code(command.trim_end().into()));
                 self.add_text(" with ");
@@ -163,8 +197,10 @@ impl Prose {
     /// Gives the words a capital if they start a sentence.
     fn add_words(&mut self, words: &str) {
         let mut words = words.to_owned();
-        if self.0.is_empty() || self.last_text().ends_with(". ") {
-            words[..1].make_ascii_uppercase();
+        if (self.0.is_empty() || self.last_text().ends_with(". "))
+            && let Some(first) = words.get_mut(..1)
+        {
+            first.make_ascii_uppercase();
         }
         self.add_text(&words);
     }
@@ -269,8 +305,13 @@ mod tests {
             ),
             (
                 "Run `unrouted probe --restore` without --deliver.",
-                "Run <code>unrouted probe</code> with the option &quot;restore&quot; without the \
-                 command line's option &quot;deliver&quot;.",
+                "In a terminal, run <code>unrouted probe</code> with the option &quot;restore&quot; \
+                 without the command line's option &quot;deliver&quot;.",
+            ),
+            (
+                "Run `unrouted repair` for a plan, and then again with --apply. Run the command \
+                 again.",
+                "Use the Repair page. Try again.",
             ),
         ] {
             assert_eq!(prose(for_terminal).render().into_string(), for_page);

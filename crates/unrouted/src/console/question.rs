@@ -156,7 +156,7 @@ impl AskedMessage {
         let mut explanation = explainer.explain_with(&question, &details);
         if let Some(miss) = explainer.miss(&question, &details, &explanation)
             && let Ok(mut past) = open_past(view)
-            && let Err(error) = past.add_removals(&miss, &mut explanation)
+            && let Err(error) = past.add_recorded_removals(&miss, &mut explanation)
         {
             let caveat = format!("The history was not used: {error}.");
             explanation.trace.caveats.push(caveat);

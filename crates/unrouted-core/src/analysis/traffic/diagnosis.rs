@@ -12,7 +12,7 @@ use crate::analysis::explain::would_reject;
 use crate::analysis::lint::set_by_policy;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
-use crate::model::phrase::{agree, count, named};
+use crate::model::phrase::{agree, count, named, with_commas};
 use crate::model::queue_type::QueueType;
 use crate::model::rule::{Cause, Rule};
 use crate::model::topology::{Destination, Queue};
@@ -247,8 +247,10 @@ impl<'a> Diagnosis<'_, 'a> {
     fn describe_counters(&self) -> String {
         let Drops { dropped, returned } = self.flow.drops;
         let counts = format!(
-            "received {}, dropped {dropped} and returned {returned}",
-            count_messages(self.flow.published)
+            "received {}, dropped {} and returned {}",
+            count_messages(self.flow.published),
+            with_commas(dropped as usize),
+            with_commas(returned as usize)
         );
         match self.audit.snapshot.traffic.seconds {
             Some(seconds) => {

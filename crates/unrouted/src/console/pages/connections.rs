@@ -13,11 +13,13 @@ use super::overview;
 use crate::console::connection::Connection;
 use crate::console::layout;
 use crate::console::notice::Tone;
-use crate::console::prose::sentence;
+use crate::console::prose::{prose, sentence};
 use crate::console::request::{BrowserRequest, PageRequest, WriteAccess};
 use crate::console::state::Console;
 use crate::console::widgets::{self, badge};
 use crate::render::verdict::{Verdict, VerdictKind};
+
+const MAX_GAPS: usize = 2;
 
 /// The worst first. Whatever is not known stands before what is known to be well.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -115,6 +117,9 @@ fn details(request: &PageRequest) -> Markup {
                 }
                 Err(why) => { (sentence(why)) }
             }
+        }
+        @for gap in request.visible_gaps().take(MAX_GAPS) {
+            small { "Not examined: " (prose(&gap.message)) "." }
         }
     }
 }

@@ -94,7 +94,7 @@ fn earlier_losses(view: &VhostView, earlier: Option<&EarlierLosses>, since: i64)
                 #earlier-losses {
                     h3 {
                         "What the broker's counters held at " (widgets::time_of_day(earlier.time))
-                        ", when this console had started"
+                        ", soon after this console started"
                     }
                     (table_with_remarks(
                         view,
@@ -173,6 +173,9 @@ fn remarks(view: &VhostView, table: &LossTable) -> Markup {
     html! {
         @for lack in &table.lacks[hidden..] {
             p .warning-text { "Not counted: " (prose(lack)) "." }
+        }
+        @if !table.lacks.is_empty() && view.connection.history().is_some() {
+            p { "Such a span starts where the count was last final, which can be before its cause." }
         }
         @if hidden > 0 {
             p .warning-text { "Not counted: " (hidden) " more." }

@@ -155,10 +155,17 @@ fn result(request: &PageRequest, job: &ReplayJob) -> Markup {
 fn replay_form(request: &PageRequest, look: u64, report: &Replayed, time: i64) -> Markup {
     let params = request.params();
     let sent_groups: Option<Vec<&Name>> = params.has("look").then(|| params.all("group").collect());
+    let movable = report
+        .groups
+        .iter()
+        .filter(|group| group.obstacle.is_none());
+    let movable = movable.count();
     let checkbox = |index: usize, group: &Group| {
         let value = index.to_string();
         let mut sent = sent_groups.iter().flatten();
-        let is_chosen = sent_groups.is_none() || sent.any(|sent| **sent == *value);
+        // A newer look replaces this form, and must not choose what the user has left out here.
+        let is_only_choice = sent_groups.is_none() && movable == 1;
+        let is_chosen = is_only_choice || sent.any(|sent| **sent == *value);
         html! {
             @if group.obstacle.is_none() {
                 label .check {
@@ -168,14 +175,13 @@ fn replay_form(request: &PageRequest, look: u64, report: &Replayed, time: i64) -
             }
         }
     };
-    let can_move_some = report.groups.iter().any(|group| group.obstacle.is_none());
     html! {
         // The key makes another look another form, so that no tick passes from one to the other.
         form #groups .stack data-key=(look) method="post"
             action=(form_action(request, &report.queue)) {
             (replay_report::summary(report, time, None))
             (replay_report::groups(request, report, checkbox))
-            @if can_move_some {
+            @if movable > 0 {
                 input type="hidden" name="look" value=(look);
                 (fields::text(params, "rate", RATE_LABEL, "By default there is no limit."))
                 (fields::reason(request, ReasonNeed::Required))

@@ -12,6 +12,8 @@ use crate::render::losses::{CoveredPeriod, LossTable, UncountedSpan};
 const RECENT_COUNT_SECONDS: i64 = 90;
 const DATED_LATE: &str = "a loss in a queue has the time at which the watcher confirmed it. That \
                           is a few polls after it happened, so it can be older than the period";
+const FOUND_SINCE: &str = "the period ends where the count is final. The rows also hold what has \
+                           been found since";
 
 /// Both times are in seconds since 1970.
 pub(crate) fn recorded_losses(
@@ -29,7 +31,8 @@ pub(crate) fn recorded_losses(
     let until = match counted_until {
         Some(counted_until) if now - counted_until <= RECENT_COUNT_SECONDS => counted_until,
         _ => {
-            let why = "no watcher has counted this yet. If that lasts, check that `unrouted watch` \
+            let why = "no watcher has finished counting this. While queues keep losing messages, \
+                       that takes some minutes. If it lasts longer, check that `unrouted watch` \
                        runs with this history";
             let start = counted_until.unwrap_or(recorded.since);
             uncounted.push(UncountedSpan::new(start, now, why.into()));
@@ -44,6 +47,9 @@ pub(crate) fn recorded_losses(
         .any(|row| row.reason != Reason::Unroutable)
     {
         notes.push(DATED_LATE.into());
+    }
+    if until < now && !recorded.rows.is_empty() {
+        notes.push(FOUND_SINCE.into());
     }
     let losses = Losses::new(recorded.rows, Period::default(), lacks, notes);
     let period = CoveredPeriod::Recorded {

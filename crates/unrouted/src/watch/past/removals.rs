@@ -58,6 +58,19 @@ impl Past {
         Ok(())
     }
 
+    /// The same for a miss in one of the watcher's own checks. What the history has beyond that
+    /// check is newer, so it has not gone.
+    pub(crate) fn add_recorded_removals(
+        &mut self,
+        miss: &Miss<'_, '_>,
+        explanation: &mut Explanation,
+    ) -> Result<()> {
+        for (restoration, problem) in self.find_removals(miss, i64::MAX)?.into_iter().rev() {
+            restoration.offer_in(explanation, problem);
+        }
+        Ok(())
+    }
+
     /// The same for a message at an earlier time. There is no fix, since all may be well by now.
     pub(super) fn add_earlier_removals(
         &mut self,

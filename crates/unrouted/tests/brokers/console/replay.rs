@@ -126,6 +126,8 @@ async fn nothing_goes_where_the_look_did_not_say(browser: &Browser, client: &mut
     )
     .await;
     client.bind("orders", "billing", "refund.#").await;
+    browser.click(".groups > li:first-child [name=group]").await;
+    browser.click(".groups > li:last-child [name=group]").await;
     browser.fill("reason", "refunds are bound").await;
     browser.click_through("#start-replay").await;
     browser
@@ -164,7 +166,7 @@ async fn only_the_chosen_dead_letters_move_until_a_stop(
         &["500 messages rejected", "3 messages rejected"],
     )
     .await;
-    browser.click(".groups > li:last-child [name=group]").await;
+    browser.click(".groups > li:first-child [name=group]").await;
     browser.fill("rate", "2").await;
     browser.fill("reason", "the worker is fixed").await;
     browser.click_through("#start-replay").await;

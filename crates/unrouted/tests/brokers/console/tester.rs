@@ -6,7 +6,7 @@ use super::browser::Browser;
 use super::client::ConsoleClient;
 use super::{add_user, serve};
 use crate::harness::{RabbitVersion, TestBroker, TestClient, admin};
-use crate::support::Service;
+use crate::support::{Service, until};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_tester_and_the_graph_follow_the_whole_journey() {
@@ -39,6 +39,7 @@ async fn the_tester_and_the_graph_follow_the_whole_journey() {
     an_mqtt_topic_is_followed_to_its_last_queue(&browser).await;
     a_users_permissions_are_checked(&console, &browser).await;
     a_removed_binding_still_routes_in_the_past(&browser, &mut client).await;
+    a_new_queue_is_never_said_to_have_gone(&console, &mut client).await;
     admin::delete(node, "parameters/shovel/%2F/onward").await;
 }
 
@@ -92,4 +93,17 @@ async fn a_removed_binding_still_routes_in_the_past(browser: &Browser, client: &
     browser.fill("at", "").await;
     browser.click_through("#trace").await;
     browser.sees("#trace-result", &["Unroutable"]).await;
+}
+
+/// The history has the queue some seconds before a check does.
+async fn a_new_queue_is_never_said_to_have_gone(console: &Service, client: &mut TestClient) {
+    let guest = ConsoleClient::sign_in(console, "guest").await;
+    client.bound_queue("devices", "fresh", "fresh").await;
+    until("the new queue gets the key", async || {
+        let page = guest.get("/routing?through=devices&key=fresh&test=1").await;
+        page.never_shows("does not show when it went")
+            .text
+            .contains("Routed")
+    })
+    .await;
 }

@@ -78,9 +78,11 @@ pub(super) fn of_policies(before: &Policy, after: &Policy) -> Vec<FieldChange> {
 }
 
 pub(super) fn are_same_arguments(before: &Table, after: &Table) -> bool {
-    let mut changes = FieldChanges::default();
-    changes.compare_arguments(before, after, &[]);
-    changes.found.is_empty()
+    let mut names = before.iter().chain(after.iter()).map(|(name, _)| &**name);
+    names.all(|name| match (before.get(name), after.get(name)) {
+        (Some(old), Some(new)) => is_same_value(old, new),
+        _ => false,
+    })
 }
 
 #[derive(Default)]

@@ -221,9 +221,11 @@ impl VhostComparison<'_> {
             if destination.is_queue() && self.is_left_out_of_an_export(vhost, &destination.name) {
                 continue;
             }
-            let other_has_it = Binding::twins_in(other.bindings_from(source), binding.link())
-                .iter()
-                .any(|twin| fields::are_same_arguments(&binding.arguments, &twin.arguments));
+            let twins = Binding::twins_in(other.bindings_from(source), binding.link());
+            let is_alike =
+                |twin: &Binding| fields::are_same_arguments(&binding.arguments, &twin.arguments);
+            // A headers exchange can have thousands of twins, and most are exactly the same.
+            let other_has_it = twins.binary_search(binding).is_ok() || twins.iter().any(is_alike);
             if !other_has_it {
                 self.changes.push(ObjectChange {
                     vhost: self.name.clone(),

@@ -257,8 +257,18 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
 fn bindings_to_consider<'a>(context: &HintContext<'_, 'a>, hop: &Hop<'_>) -> Vec<&'a Binding> {
     let router = context.router;
     let mut bindings = context.bindings_near_key(hop.exchange);
-    let exchanges = context.sources_without_wait.iter();
-    let exchanges = exchanges.map(|name| Destination::exchange((*name).clone()));
+    // Either list can be very long, so the shorter one is gone through.
+    let hops = router.exchange_bindings_from(hop.exchange);
+    let mut exchanges: Vec<&Name> = match hops.len() < context.sources_without_wait.len() {
+        true => hops.iter().map(|hop| &hop.destination.name).collect(),
+        false => context.sources_without_wait.iter().copied().collect(),
+    };
+    exchanges.retain(|name| context.leads_without_wait(name));
+    exchanges.sort_unstable();
+    exchanges.dedup();
+    let exchanges = exchanges
+        .into_iter()
+        .map(|name| Destination::exchange(name.clone()));
     for destination in context.intended_here.clone().into_iter().chain(exchanges) {
         let between = bindings_between(router, hop.exchange, &destination);
         bindings.extend(between.take(MAX_BINDINGS_COMPARED));

@@ -4,6 +4,7 @@
 //! read. `LinkLooks` collects them, and decides when the states are certain enough, or *settled*.
 
 use unrouted_core::live::LinkLooks;
+use unrouted_core::plan::ReadScope;
 use unrouted_core::{Name, Snapshot};
 
 use super::ReadDepth;
@@ -52,8 +53,12 @@ impl Broker {
             let later = match &self.node {
                 Some(node) => self.read_once(node, vhost, observer).await?,
                 None => {
-                    self.read(vhost, ReadDepth::WithoutClients, observer)
-                        .await?
+                    self.read(
+                        &mut ReadScope::of_vhost(vhost),
+                        ReadDepth::WithoutClients,
+                        observer,
+                    )
+                    .await?
                 }
             };
             looks.record_topology(&later);

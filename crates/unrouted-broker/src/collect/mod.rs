@@ -15,6 +15,7 @@ mod tracing_marks;
 
 use std::time::Duration;
 
+use unrouted_core::plan::{Change, ReadScope};
 use unrouted_core::{Name, Snapshot};
 
 pub use consumers::QueueConsumer;
@@ -23,6 +24,7 @@ pub use counters::Poll;
 use crate::broker::Broker;
 use crate::error::{Error, ErrorKind};
 use crate::http::Api;
+use crate::node::NodeAccess;
 use crate::progress::Observer;
 
 /// How much a read asks the broker for.
@@ -43,8 +45,12 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        self.read_and_settle(vhost, ReadDepth::WithoutClients, observer)
-            .await
+        self.read_and_settle(
+            ReadScope::of_vhost(vhost),
+            ReadDepth::WithoutClients,
+            observer,
+        )
+        .await
     }
 
     /// As [`Self::snapshot`], and also reads who consumes and who publishes. On a broker with many
@@ -54,8 +60,51 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        self.read_and_settle(vhost, ReadDepth::WithClients, observer)
+        self.read_and_settle(ReadScope::of_vhost(vhost), ReadDepth::WithClients, observer)
             .await
+    }
+
+    /// As [`Self::snapshot_with_clients`] of all vhosts, but it may leave out what a message to
+    /// this exchange cannot reach. [`ReadScope::is_partial`] says whether it did.
+    #[doc(hidden)]
+    pub async fn snapshot_for_message(
+        &self,
+        vhost: &Name,
+        exchange: &Name,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let scope = match self.reads_cheaply() {
+            true => ReadScope::of_message(vhost, exchange),
+            false => ReadScope::of_vhost(None),
+        };
+        self.read_and_settle(scope, ReadDepth::WithClients, observer)
+            .await
+    }
+
+    /// Reads enough of a vhost to plan this change.
+    #[doc(hidden)]
+    pub async fn snapshot_for_change(
+        &self,
+        vhost: &Name,
+        change: &Change,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let mut scope = self.scope_of_change(vhost, change);
+        self.read_scope_and_verify(&mut scope, ReadDepth::WithoutClients, observer)
+            .await
+    }
+
+    pub(crate) fn scope_of_change(&self, vhost: &Name, change: &Change) -> ReadScope {
+        match self.reads_cheaply() {
+            true => ReadScope::of_change(vhost, change),
+            false => ReadScope::of_vhost(Some(vhost)),
+        }
+    }
+
+    /// Whether a narrow read is worth the risk of a second one. To start rabbitmqctl takes longer
+    /// than to read a large vhost.
+    fn reads_cheaply(&self) -> bool {
+        matches!(self.node, Some(NodeAccess::Dist(_)))
     }
 
     /// A snapshot in which every vhost has nothing but its links.
@@ -71,12 +120,14 @@ impl Broker {
     /// until they have settled. One read could catch a link in the middle of a restart.
     async fn read_and_settle(
         &self,
-        vhost: Option<&Name>,
+        mut scope: ReadScope,
         depth: ReadDepth,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        let mut snapshot = self.read_and_verify(vhost, depth, observer).await?;
-        self.confirm_link_states(&mut snapshot, vhost, observer)
+        let mut snapshot = self
+            .read_scope_and_verify(&mut scope, depth, observer)
+            .await?;
+        self.confirm_link_states(&mut snapshot, scope.vhost(), observer)
             .await;
         Ok(snapshot)
     }
@@ -92,8 +143,19 @@ impl Broker {
         depth: ReadDepth,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
+        self.read_scope_and_verify(&mut ReadScope::of_vhost(vhost), depth, observer)
+            .await
+    }
+
+    /// As [`Self::read_and_verify`]. Afterwards `scope` is what was read, which may be more.
+    pub(crate) async fn read_scope_and_verify(
+        &self,
+        scope: &mut ReadScope,
+        depth: ReadDepth,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
         let (snapshot, api_cluster) = tokio::join!(
-            self.read(vhost, depth, observer),
+            self.read(scope, depth, observer),
             self.api_cluster_name_to_compare()
         );
         let mut snapshot = snapshot?;
@@ -114,13 +176,16 @@ impl Broker {
     /// whatever seems wrong in the routing tables is read a second time to confirm it.
     async fn read(
         &self,
-        vhost: Option<&Name>,
+        scope: &mut ReadScope,
         depth: ReadDepth,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
         match (&self.node, &self.api) {
-            (Some(node), _) => self.read_and_confirm(node, vhost, depth, observer).await,
-            (None, Some(api)) => self.read_through_api(api, vhost, depth, observer).await,
+            (Some(node), _) => self.read_and_confirm(node, scope, depth, observer).await,
+            (None, Some(api)) => {
+                self.read_through_api(api, scope.vhost(), depth, observer)
+                    .await
+            }
             (None, None) => Err(nothing_to_read_with()),
         }
     }

@@ -4,6 +4,7 @@
 //! read, so a *second look* asks the nodes again about whatever seems wrong.
 
 use unrouted_core::live::{LinkReading, Reading, SecondLook};
+use unrouted_core::plan::ReadScope;
 use unrouted_core::{Name, Snapshot};
 
 use super::ReadDepth;
@@ -22,14 +23,39 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        self.run_read(node, NodeJob::Read, vhost, observer).await
+        let mut scope = ReadScope::of_vhost(vhost);
+        self.read_scope(node, &mut scope, ReadDepth::WithoutClients, observer)
+            .await
+    }
+
+    /// Reads with no second look. If what was read shows that `scope` is too narrow for its
+    /// purpose, this widens it and reads again.
+    async fn read_scope(
+        &self,
+        node: &NodeAccess,
+        scope: &mut ReadScope,
+        depth: ReadDepth,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        loop {
+            let request = scope.request();
+            let job = match depth {
+                ReadDepth::WithClients => NodeJob::ReadWithClients(&request),
+                // This is `WithoutClients`. For `LinksOnly` there is `read_links_of_nodes`.
+                _ => NodeJob::Read(&request),
+            };
+            let read = self.run_read(node, job, observer).await?;
+            if let Some(snapshot) = scope.accept(read).map_err(Error::no_such_vhost)? {
+                return Ok(snapshot);
+            }
+            tracing::debug!(?scope, "widening the read");
+        }
     }
 
     async fn run_read(
         &self,
         node: &NodeAccess,
         job: NodeJob<'_>,
-        vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
         let started_at = clock::now();
@@ -41,11 +67,7 @@ impl Broker {
             Ok(())
         };
         node.run(job, self.timeout, &mut accept_page).await?;
-        let mut snapshot = reading.finish(started_at)?;
-        if let Some(vhost) = vhost {
-            snapshot.keep_only(vhost).map_err(Error::no_such_vhost)?;
-        }
-        Ok(snapshot)
+        Ok(reading.finish(started_at)?)
     }
 
     pub(super) async fn read_links_of_nodes(&self, node: &NodeAccess) -> Result<Snapshot, Error> {
@@ -61,16 +83,11 @@ impl Broker {
     pub(super) async fn read_and_confirm(
         &self,
         node: &NodeAccess,
-        vhost: Option<&Name>,
+        scope: &mut ReadScope,
         depth: ReadDepth,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        let job = match depth {
-            ReadDepth::WithClients => NodeJob::ReadWithClients,
-            // This is `WithoutClients`. For `LinksOnly` there is `read_links_of_nodes`.
-            _ => NodeJob::Read,
-        };
-        let mut snapshot = self.run_read(node, job, vhost, observer).await?;
+        let mut snapshot = self.read_scope(node, scope, depth, observer).await?;
         let mut second_look = SecondLook::new(&snapshot);
         // `waiting` counts the possible faults that the nodes have not been asked about yet.
         let total = second_look.waiting() as u64;

@@ -1,6 +1,6 @@
 //! The calls to a broker that several kinds of write share.
 
-use unrouted_core::plan::{Receipt, Steps};
+use unrouted_core::plan::{ReadScope, Receipt, Steps};
 use unrouted_core::{Name, Scope, Snapshot};
 use unrouted_publisher::Error as WireError;
 
@@ -28,9 +28,25 @@ impl Gate {
         depth: ReadDepth,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
+        self.read_part_of_vhost(
+            vhost,
+            &mut ReadScope::of_vhost(Some(vhost)),
+            depth,
+            observer,
+        )
+        .await
+    }
+
+    pub(super) async fn read_part_of_vhost(
+        &self,
+        vhost: &Name,
+        part: &mut ReadScope,
+        depth: ReadDepth,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
         let snapshot = self
             .broker
-            .read_and_verify(Some(vhost), depth, observer)
+            .read_scope_and_verify(part, depth, observer)
             .await?;
         if snapshot.vhosts.contains_key(vhost) {
             return Ok(snapshot);
@@ -63,26 +79,49 @@ impl Gate {
     /// Sends `steps`, such as binds and unbinds, to a node that carries them out. It stops at the
     /// first request that fails.
     pub(super) async fn run_on_node(&self, node: &NodeAccess, steps: &Steps) -> Result<(), Error> {
-        let acting_user = format!("unrouted ({})", self.author.actor);
-        for request in steps.requests(&acting_user, node.largest_request()) {
-            tracing::debug!("sending a write request to a node");
-            let mut receipt = Receipt::default();
-            let mut accept = |page: &[u8]| receipt.accept(page);
-            node.run(NodeJob::Write(&request), self.broker.timeout, &mut accept)
-                .await
-                .map_err(node_write_failure)?;
-            let is_unanswered = receipt.is_unanswered();
-            if let Err(why) = receipt.result() {
-                let advice = "Look at the node's log, and check the broker's state.";
-                let error = Error::new(ErrorKind::WriteFailed, why, advice);
-                return Err(if is_unanswered {
-                    error.unanswered()
-                } else {
-                    error
-                });
-            }
+        for request in steps.requests(&self.acting_user(), node.largest_request()) {
+            self.send_write(node, &request).await?;
         }
         Ok(())
+    }
+
+    /// Sends the steps of several jobs in one request, and says how each job ended. A job that
+    /// fails stops no other.
+    pub(super) async fn run_batch_on_node(
+        &self,
+        node: &NodeAccess,
+        jobs: &[Steps],
+        request: &[u8],
+    ) -> Vec<Result<(), String>> {
+        match self.send_write(node, request).await {
+            Ok(receipt) => (0..jobs.len())
+                .map(|job| receipt.result_of_job(job))
+                .collect(),
+            Err(error) => vec![Err(error.to_string()); jobs.len()],
+        }
+    }
+
+    pub(super) fn acting_user(&self) -> String {
+        format!("unrouted ({})", self.author.actor)
+    }
+
+    async fn send_write(&self, node: &NodeAccess, request: &[u8]) -> Result<Receipt, Error> {
+        tracing::debug!("sending a write request to a node");
+        let mut receipt = Receipt::default();
+        let mut accept = |page: &[u8]| receipt.accept(page);
+        node.run(NodeJob::Write(request), self.broker.timeout, &mut accept)
+            .await
+            .map_err(node_write_failure)?;
+        let Err(why) = receipt.clone().result() else {
+            return Ok(receipt);
+        };
+        let advice = "Look at the node's log, and check the broker's state.";
+        let error = Error::new(ErrorKind::WriteFailed, why, advice);
+        Err(if receipt.is_unanswered() {
+            error.unanswered()
+        } else {
+            error
+        })
     }
 
     /// Sends `steps` that change nothing, and returns the node's answer.

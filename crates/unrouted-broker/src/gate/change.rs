@@ -11,7 +11,7 @@ mod unbind_by_api;
 
 use serde_json::json;
 use unrouted_core::phrase::named;
-use unrouted_core::plan::{Change, Objection, Plan, Steps};
+use unrouted_core::plan::{Change, Objection, Plan, ReadScope, Steps};
 use unrouted_core::{Binding, Name, Snapshot, Value};
 use unrouted_publisher::wire::Connection;
 
@@ -20,6 +20,7 @@ use super::calls::{amqp_write_failure, no_address_to_write_to};
 use super::refusal::{RefusalKind, WriteRefusal};
 use super::{Gate, GateError, Intent, amqp_methods};
 use crate::amqp::Amqp;
+use crate::collect::ReadDepth;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
@@ -91,7 +92,8 @@ impl Gate {
             return Err(self.refuse(&intent, WriteRefusal::new(RefusalKind::Other, why)));
         }
         self.admit(&intent).await?;
-        let before = self.read_vhost_if_possible(vhost, observer).await?;
+        let mut scope = self.broker.scope_of_change(vhost, &change);
+        let before = self.read_if_possible(vhost, &mut scope, observer).await?;
         if let Some(snapshot) = &before {
             self.admit_after_read(&intent, snapshot).await?;
         }
@@ -110,7 +112,7 @@ impl Gate {
             return Err(error.into());
         }
 
-        let after = self.read_vhost_if_possible(vhost, observer).await;
+        let after = self.read_if_possible(vhost, &mut scope, observer).await;
         let judged = match (&before, after) {
             (Some(before), Ok(Some(after))) => {
                 // The plan again, but with the exchanges that the broker really deleted.
@@ -128,15 +130,18 @@ impl Gate {
     }
 
     /// `None` if there is only AMQP, which cannot list anything.
-    async fn read_vhost_if_possible(
+    async fn read_if_possible(
         &self,
         vhost: &Name,
+        scope: &mut ReadScope,
         observer: Observer<'_>,
     ) -> Result<Option<Snapshot>, Error> {
         if self.broker.node.is_none() && self.broker.api.is_none() {
             return Ok(None);
         }
-        self.read_vhost(vhost, observer).await.map(Some)
+        self.read_part_of_vhost(vhost, scope, ReadDepth::WithoutClients, observer)
+            .await
+            .map(Some)
     }
 
     fn plan_change(

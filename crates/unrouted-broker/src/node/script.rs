@@ -63,10 +63,10 @@ fn milliseconds(duration: Duration) -> Term<'static> {
 #[derive(Clone, Copy)]
 pub(crate) enum NodeJob<'a> {
     /// Reads the topology, the routing tables, the links and the counters of every member, one at a
-    /// time.
-    Read,
+    /// time. It holds the encoded request, which says how much is wanted.
+    Read(&'a [u8]),
     /// The same, and also the connections, channels and consumers.
-    ReadWithClients,
+    ReadWithClients(&'a [u8]),
     /// Reads only the shovels and the federation links.
     Links,
     /// Reads only the message counters of every member.
@@ -88,7 +88,7 @@ impl NodeJob<'_> {
     /// For the log.
     pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Read | Self::ReadWithClients => "read",
+            Self::Read(_) | Self::ReadWithClients(_) => "read",
             Self::Links => "links",
             Self::Count => "count",
             Self::CountQueues(_) => "count queues",
@@ -114,14 +114,14 @@ impl NodeJob<'_> {
 
     fn source(self) -> &'static str {
         match self {
-            Self::Read => job_source!(
+            Self::Read(_) => job_source!(
                 "scripts/read.erl",
                 "scripts/links.erl",
                 "scripts/accounts.erl",
                 "scripts/counters.erl",
                 "scripts/direct_replies.erl"
             ),
-            Self::ReadWithClients => job_source!(
+            Self::ReadWithClients(_) => job_source!(
                 "scripts/read.erl",
                 "scripts/links.erl",
                 "scripts/accounts.erl",
@@ -142,13 +142,13 @@ impl NodeJob<'_> {
     fn encoded_requests(self) -> Vec<u8> {
         let empty_request_to = |whom| Term::tuple([Term::atom(whom), Term::atom("none")]).encode();
         match self {
-            Self::Read | Self::ReadWithClients | Self::Links | Self::Count | Self::IdentifyAll => {
-                empty_request_to("each")
-            }
+            Self::Links | Self::Count | Self::IdentifyAll => empty_request_to("each"),
             Self::Identify => empty_request_to("entry"),
-            Self::CountQueues(requests) | Self::SecondLook(requests) | Self::Write(requests) => {
-                requests.to_vec()
-            }
+            Self::Read(requests)
+            | Self::ReadWithClients(requests)
+            | Self::CountQueues(requests)
+            | Self::SecondLook(requests)
+            | Self::Write(requests) => requests.to_vec(),
         }
     }
 }

@@ -6,6 +6,7 @@
 #[doc(hidden)]
 pub mod catch;
 mod change;
+mod read_scope;
 mod receipt;
 mod repair;
 #[doc(hidden)]
@@ -14,6 +15,8 @@ mod restore;
 mod steps;
 
 pub use change::{Change, Objection, Plan};
+#[doc(hidden)]
+pub use read_scope::ReadScope;
 pub use receipt::Receipt;
 #[doc(hidden)]
 pub use repair::hosted;

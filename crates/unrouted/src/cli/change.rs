@@ -18,7 +18,7 @@ use crate::exit::{self, Exit};
 use crate::render::progress::ProgressDisplay;
 use crate::render::verdict::cluster_sentence;
 use crate::render::{self, BAD, DOUBTFUL, FormatOption, GOOD, WithClusterName, paint};
-use crate::source::{AuthorOptions, Source, SourceOptions};
+use crate::source::{AuthorOptions, Source, SourceKind, SourceOptions};
 use crate::{header, refusal_advice};
 
 /// Add a binding
@@ -185,7 +185,12 @@ impl ChangeOptions {
 }
 
 async fn show_plan(source: &Source, change: Change, format: &FormatOption) -> Result<Exit> {
-    let snapshot = source.snapshot_of_all_vhosts().await?;
+    let snapshot = match (&source.kind, source.named_vhost()) {
+        (SourceKind::Live(broker), Some(vhost)) if broker.node.is_some() => {
+            broker.snapshot_for_change(&vhost, &change, &|_| {}).await?
+        }
+        _ => source.snapshot_of_all_vhosts().await?,
+    };
     let vhost = source
         .named_vhost()
         .unwrap_or_else(|| snapshot.default_vhost());

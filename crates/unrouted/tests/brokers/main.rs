@@ -35,6 +35,7 @@ mod probe;
 mod proofs;
 mod publish;
 mod queues;
+mod read_scope;
 mod removals;
 mod repair;
 mod replay;

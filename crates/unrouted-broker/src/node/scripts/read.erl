@@ -2,13 +2,17 @@
 %%
 %% The entry node is the one that the client contacted.
 %%
-%% Given: what prelude.erl defines.
+%% Given: what prelude.erl defines. Request is {VHost, Exchanges, WantsFeeders}. VHost is a name or
+%%        `all`. Exchanges is a list of names in that vhost, or `all`. The feeders are the listed
+%%        bindings to those exchanges. More than was asked for may be sent.
 %% Sends: the node and the cluster  `node`, `cluster_state`, `stopped_vhosts`
 %%        from the entry node only  `cluster`, `default_queue_types`
 %%        the topology              `vhosts`, `exchanges`, `queues`, `durable_queues`, `policies`,
 %%                                  `operator_policies`, `traced_vhosts`
 %%        what the queues hold      `depths`, `unacknowledged`, `consumers`
 %%        the routing tables        `rows`, or `unknown` for a table that is not there
+
+{OnlyVHost, OnlyExchanges, WantsFeeders} = Request,
 
 SendSelected = fun(Tag, Table, MatchSpec) ->
     ScanTable(Table, MatchSpec, fun(Rows) -> Send(Tag, Rows) end)
@@ -18,6 +22,9 @@ end,
 Column = fun(Position) -> {element, Position, '$1'} end,
 ExchangeField = fun(Field) -> Column(maps:get(Field, ExchangePositions)) end,
 QueueField = fun(Field) -> Column(maps:get(Field, QueuePositions)) end,
+
+%% The guards that let only the wanted vhost's rows pass. Resource is a queue's or exchange's name.
+InVHost = fun(Resource) -> [{'=:=', {element, 2, Resource}, OnlyVHost} || OnlyVHost =/= all] end,
 
 %%% The node and the cluster
 
@@ -84,7 +91,8 @@ IsEntry andalso Send(default_queue_types, [{VHost, DefaultQueueType(VHost)} || V
 
 ExchangeRow = lists:map(ExchangeField,
                         [name, type, durable, auto_delete, internal, arguments, policy]),
-SendSelected(exchanges, ExchangeTable, [{'$1', [], [{list_to_tuple(ExchangeRow)}]}]),
+SendSelected(exchanges, ExchangeTable,
+             [{'$1', InVHost(ExchangeField(name)), [{list_to_tuple(ExchangeRow)}]}]),
 
 %% A match specification has no `if`, so each way to find a queue's home node and its replicas is a
 %% {Condition, Value}, and each pair of them becomes a clause. A classic queue's pid is a process,
@@ -97,7 +105,7 @@ TypeState = QueueField(type_state),
 WaysToReplicas = [{{is_map_key, nodes, TypeState}, {map_get, nodes, TypeState}},
                   {true, []}],
 IsExclusive = {'=/=', QueueField(exclusive_owner), none},
-QueueSpec = [{'$1', [HomeCondition, ReplicasCondition],
+QueueSpec = [{'$1', InVHost(QueueField(name)) ++ [HomeCondition, ReplicasCondition],
               [{{QueueField(name), QueueField(durable), QueueField(auto_delete), IsExclusive,
                  QueueField(arguments), Home, QueueField(policy), QueueField(state),
                  QueueField(type), Replicas}}]}
@@ -117,21 +125,77 @@ Send(traced_vhosts, [VHost || VHost <- VHosts, rabbit_trace:enabled(VHost)]),
 
 %% A row of queue_coarse_metrics starts with {Queue, Ready, Unacknowledged}.
 TableExists(queue_coarse_metrics) andalso begin
-    SendSelected(depths, queue_coarse_metrics, [{'$1', [], [{{Column(1), Column(2)}}]}]),
-    SendSelected(unacknowledged, queue_coarse_metrics, [{'$1', [], [{{Column(1), Column(3)}}]}])
+    Counted = fun(Position) -> [{'$1', InVHost(Column(1)), [{{Column(1), Column(Position)}}]}] end,
+    SendSelected(depths, queue_coarse_metrics, Counted(2)),
+    SendSelected(unacknowledged, queue_coarse_metrics, Counted(3))
 end,
 %% The key of consumer_created starts with the queue. Each consumer is sent as {Queue, 1}.
+ConsumedQueue = {element, 1, Column(1)},
 TableExists(consumer_created) andalso
-    SendSelected(consumers, consumer_created, [{'$1', [], [{{{element, 1, Column(1)}, 1}}]}]),
+    SendSelected(consumers, consumer_created,
+                 [{'$1', InVHost(ConsumedQueue), [{{ConsumedQueue, 1}}]}]),
 
 %%% The routing tables
 
+%% The shapes that rows are known to have: a pattern, and the fields that are sent after the vhost
+%% and the exchange. Such a short row is much cheaper to encode and decode than the whole one.
+Shapes = fun(Source) ->
+    Destination = {resource, '_', '$4', '$5'},
+    Four = ['$3', '$4', '$5', '$6'],
+    Three = ['$3', '$4', '$5'],
+    [{{route, {binding, Source, '$3', Destination, '$6'}, '_'}, Four},
+     {{index_route, {Source, '$3'}, Destination, '$6'}, Four},
+     {{route_by_source, Source, '$3', Destination, '$6'}, Four},
+     {{topic_trie_binding, {trie_binding, Source, '$3', Destination, '$6'}, '_'}, Four},
+     {{topic_trie_edge, {trie_edge, Source, '$3', '$4'}, '$5'}, Three},
+     {{topic_trie_edge_v2, {trie_edge, Source, '$3', '$4'}, '$5', '$6'}, Four},
+     {{topic_trie_node, {trie_node, Source, '$3'}, '$4', '$5'}, Three}]
+end,
+%% The clause for the rows of one exchange or of any, in a table that holds Example. It comes in a
+%% list, which is empty if Example has no known shape.
+ShortRows = fun(Example, VHost, Exchange) ->
+    Pairs = lists:zip(Shapes({resource, '_', exchange, '_'}),
+                      Shapes({resource, VHost, exchange, Exchange})),
+    [{Pattern, [], [{list_to_tuple([VHost, Exchange | Fields])}]}
+     || {{AnyOfShape, _}, {Pattern, Fields}} <- Pairs,
+        ets:test_ms(Example, [{AnyOfShape, [], [true]}]) =:= {ok, true}]
+end,
+WholeRows = [{'_', [], ['$_']}],
+FeederRows = fun(Table) ->
+    [{{route, {binding, '_', '_', {resource, OnlyVHost, exchange, Exchange}, '_'}, '_'}, [], ['$_']}
+     || WantsFeeders, Table =:= maps:get(listing, BindingTables), Exchange <- OnlyExchanges]
+end,
+%% The match specifications to scan a table with. Rows of an unknown shape are sent whole, so that
+%% the client can say so. An ordered table visits only the range of keys that a pattern's start
+%% allows, so there each exchange gets its own scan.
+Scans = fun(Table) ->
+    Example = case ets:select(Table, WholeRows, 1) of
+        {[Row], _} -> Row;
+        _ -> {none}
+    end,
+    case ShortRows(Example, '$1', '$2') of
+        [] ->
+            [WholeRows];
+        AnyShortRow when OnlyVHost =:= all ->
+            [AnyShortRow ++ WholeRows];
+        _ when OnlyExchanges =:= all ->
+            [ShortRows(Example, OnlyVHost, '$2')];
+        _ ->
+            Specs = [ShortRows(Example, OnlyVHost, Exchange) || Exchange <- OnlyExchanges] ++
+                [FeederRows(Table)],
+            case ets:info(Table, type) of
+                ordered_set -> Specs -- [[]];
+                _ -> [lists:append(Specs)]
+            end
+    end
+end,
 SendTable = fun(Table) ->
     case TableExists(Table) of
         true ->
             %% An empty page first, so that the client knows of a table that has no rows.
             Send(rows, {Table, []}),
-            ScanTable(Table, [{'_', [], ['$_']}], fun(Rows) -> Send(rows, {Table, Rows}) end);
+            [ScanTable(Table, Spec, fun(Rows) -> Send(rows, {Table, Rows}) end)
+             || Spec <- Scans(Table)];
         false ->
             Send(unknown, Table)
     end
@@ -140,13 +204,16 @@ lists:foreach(SendTable, RoutingTables),
 
 ExchangesOfType = fun(Type) ->
     ets:select(ExchangeTable,
-               [{'$1', [{'=:=', ExchangeField(type), Type}], [ExchangeField(name)]}])
+               [{'$1', [{'=:=', ExchangeField(type), Type} | InVHost(ExchangeField(name))],
+                 [ExchangeField(name)]}])
 end,
 
 %% A headers exchange routes with the listing itself, so only the store can show a missing row.
 OnKhepri andalso begin
     HeadersBindings = lists:append([BindingsInKhepri(Exchange, any, any, any)
-                                    || Exchange <- ExchangesOfType(headers)]),
+                                    || {_, _, _, Name} = Exchange <- ExchangesOfType(headers),
+                                       OnlyExchanges =:= all orelse
+                                           lists:member(Name, OnlyExchanges)]),
     Send(rows, {rabbitmq_metadata, HeadersBindings})
 end,
 

@@ -4,9 +4,8 @@
 //! policies that the source (the live cluster or the files) does not offer. A scope is the part of
 //! the cluster that the answer is about.
 
-use std::fmt;
-
 use std::collections::btree_map::Range;
+use std::fmt;
 use std::ops::Bound;
 
 use serde::Serialize;
@@ -27,6 +26,7 @@ pub struct Omission {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum OmissionKind {
     OtherVhosts,
+    OtherExchanges,
     Exchanges,
     Queues,
     Bindings,
@@ -79,6 +79,10 @@ impl Coverage<'_> {
         {
             let message = format!("every vhost but {only}");
             omissions.push(Omission::new(OmissionKind::OtherVhosts, message));
+        }
+        if let Some(exchanges) = &self.snapshot.only_bindings_of {
+            let message = format!("the bindings of all but {}", named("exchange", exchanges));
+            omissions.push(Omission::new(OmissionKind::OtherExchanges, message));
         }
         let unread_lists = [
             self.omission_for_unread(scope, OmissionKind::Exchanges, "exchanges", |known| {

@@ -76,6 +76,9 @@ pub struct Snapshot {
     /// The vhost that was asked for, if the others were left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) only_vhost: Option<Name>,
+    /// The exchanges whose bindings were read, if not all were. Such a snapshot is never stored.
+    #[serde(skip)]
+    pub(crate) only_bindings_of: Option<BTreeSet<Name>>,
     #[serde(default, skip_serializing_if = "ClusterState::is_empty")]
     pub(crate) cluster_state: ClusterState,
     #[serde(default, skip_serializing_if = "ClusterLinks::is_unread")]
@@ -216,6 +219,21 @@ impl Snapshot {
         self.retain_vhosts(|vhost| vhost == name);
         self.only_vhost = Some(name.clone());
         Ok(())
+    }
+
+    /// Removes the bindings and the rows of every other exchange.
+    pub(crate) fn keep_only_bindings_of(&mut self, exchanges: &BTreeSet<Name>) {
+        for vhost in self.vhosts.values_mut() {
+            vhost.bindings.retain(|name, _| exchanges.contains(name));
+        }
+        for tables in self
+            .nodes
+            .iter_mut()
+            .flat_map(|node| node.vhosts.values_mut())
+        {
+            tables.exchanges.retain(|name, _| exchanges.contains(name));
+        }
+        self.only_bindings_of = Some(exchanges.clone());
     }
 
     /// Removes everything about the vhosts for which `keep` returns false.

@@ -7,6 +7,8 @@
 //! v1 to v5 are the versions of Khepri's trie. A source is the exchange that a binding starts from,
 //! and a [`Role`] says which of its tables a row belongs in.
 
+mod short;
+
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
@@ -52,6 +54,11 @@ impl DecodedRows {
             rows: self,
             interner,
         };
+        if let Term::Tuple(fields) = row
+            && let [Term::Binary(vhost), Term::Binary(exchange), fields @ ..] = &fields[..]
+        {
+            return decoder.short_row(table, vhost, exchange, fields);
+        }
         match table {
             BrokerTable::Route | BrokerTable::KhepriBinding => decoder.route(row, Role::Listing),
             BrokerTable::DurableRoute => decoder.route(row, Role::Stored),
@@ -136,6 +143,11 @@ impl RowDecoder<'_> {
             self.destination(destination)?,
             arguments.as_table()?,
         );
+        self.add_binding(exchange, binding, role);
+        Some(())
+    }
+
+    fn add_binding(&mut self, exchange: ExchangeId, binding: Binding, role: Role) {
         let tables = &mut self.rows.tables[exchange];
         match role {
             Role::Stored => tables.stored.push(binding),
@@ -144,7 +156,6 @@ impl RowDecoder<'_> {
             // `Role::Listing`. The rows of tries and rings have their own decoders.
             _ => tables.listing.push(binding),
         }
-        Some(())
     }
 
     /// An edge of Mnesia's trie, or of Khepri's up to v3: `{trie_edge, Source, Parent, Word}`.
@@ -154,6 +165,16 @@ impl RowDecoder<'_> {
     fn edge(&mut self, edge: &Term, target: &Term, child_count: Option<&Term>) -> Option<()> {
         let [source, parent, word] = edge.as_record("trie_edge")?;
         let exchange = self.source(source)?;
+        self.edge_of(exchange, [parent, word, target], child_count)
+    }
+
+    fn edge_of(
+        &mut self,
+        exchange: ExchangeId,
+        fields: [&Term; 3],
+        child_count: Option<&Term>,
+    ) -> Option<()> {
+        let [parent, word, target] = fields;
         let parent = self.trie_node(exchange, parent)?;
         if !word.is_atom("bindings") {
             return self.add_edge(exchange, parent, word, target, child_count);
@@ -180,6 +201,11 @@ impl RowDecoder<'_> {
         let [row_key, edges, bindings] = row.as_record("topic_trie_node")?;
         let [source, node] = row_key.as_record("trie_node")?;
         let exchange = self.source(source)?;
+        self.set_counts(exchange, [node, edges, bindings])
+    }
+
+    fn set_counts(&mut self, exchange: ExchangeId, fields: [&Term; 3]) -> Option<()> {
+        let [node, edges, bindings] = fields;
         let node = self.trie_node(exchange, node)?;
         let counts = TrieCounts {
             children: edges.as_integer()?,

@@ -47,7 +47,10 @@ struct BindingRow {
 /// The rows of all the tries on one member of a cluster.
 #[derive(Default)]
 pub(super) struct TrieRows {
-    nodes_by_broker_id: HashMap<Box<[u8]>, TrieNodeId>,
+    /// By the start of the broker's id, and then by its last 16 bytes. The start is empty or names
+    /// the node, so there are very few, and a look-up follows no pointer to compare the rest.
+    nodes_by_broker_id: HashMap<Box<[u8]>, HashMap<[u8; 16], TrieNodeId>>,
+    nodes_by_short_id: HashMap<Box<[u8]>, TrieNodeId>,
     roots: HashMap<ExchangeId, TrieNodeId>,
     /// Indexed by [`TrieNodeId`].
     counts: Vec<TrieCounts>,
@@ -75,12 +78,25 @@ impl TrieRows {
 
     /// The node to which the broker gave this id.
     pub(super) fn node(&mut self, broker_id: &[u8]) -> TrieNodeId {
-        if let Some(node) = self.nodes_by_broker_id.get(broker_id) {
-            return *node;
+        let unused = TrieNodeId(self.counts.len() as u32);
+        let node = match broker_id.split_last_chunk() {
+            Some((start, end)) => {
+                let same_start = match self.nodes_by_broker_id.get_mut(start) {
+                    Some(nodes) => nodes,
+                    None => self.nodes_by_broker_id.entry(start.into()).or_default(),
+                };
+                *same_start.entry(*end).or_insert(unused)
+            }
+            None => *self
+                .nodes_by_short_id
+                .entry(broker_id.into())
+                .or_insert(unused),
+        };
+        if node == unused {
+            self.new_node()
+        } else {
+            node
         }
-        let node = self.new_node();
-        self.nodes_by_broker_id.insert(broker_id.into(), node);
-        node
     }
 
     pub(super) fn add_edge(

@@ -8,6 +8,7 @@
 mod answerer;
 mod batch;
 mod details;
+mod look_ahead;
 mod neighbours;
 mod summary;
 
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use unrouted_core::explain::{Explainer, Explanation, JourneyOutcome, Question};
+use unrouted_core::plan::ReadScope;
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
 use super::message::{MessageOptions, ValidatedMessage};
@@ -231,10 +233,12 @@ impl ExplainCommand {
         if self.time.is_some() || only_history_is_named {
             return Ok(None);
         }
-        // Every vhost is read, because the journey, or the exchange that was meant, may be in
+        // For a miss, every vhost is read, because the journey, or the exchange that was meant, may be in
         // another one. The clients are needed whenever there are neighbours, because a link that
         // another cluster declares shows here only as a consumer.
-        let result = if self.is_plain_batch() && !neighbours.has_unread() {
+        let result = if let Some(snapshot) = self.read_for_one_message().await? {
+            Ok(snapshot)
+        } else if self.is_plain_batch() && !neighbours.has_unread() {
             self.source.snapshot_of_all_vhosts().await
         } else {
             self.source.snapshot_with_clients(None).await
@@ -253,6 +257,42 @@ impl ExplainCommand {
                 Ok(None)
             }
             Err(error) => Err(error),
+        }
+    }
+
+    /// Reads only what one message can reach. `None` if that is not enough for the answer.
+    async fn read_for_one_message(&self) -> Result<Option<Snapshot>> {
+        let details = self.details.as_details();
+        let is_one_plain_message = self.batch.is_none()
+            && self.keys.is_none()
+            && details.address.is_none()
+            && details.queue_vhost.is_none();
+        let (SourceKind::Live(broker), true) = (&self.source.kind, is_one_plain_message) else {
+            return Ok(None);
+        };
+        let vhost = self.source.chosen_vhost(&Snapshot::default());
+        let question = self.question(&vhost);
+        let exchange = Name::from(question.message.exchange);
+        let bar = self.source.progress_display();
+        let show_progress = |progress| bar.show(progress);
+        let snapshot = broker
+            .snapshot_for_message(&vhost, &exchange, &show_progress)
+            .await?;
+        if !ReadScope::is_partial(&snapshot) {
+            return Ok(Some(snapshot));
+        }
+        let explanation = Explainer::new(&snapshot).explain_with(&question, &details);
+        let needs_no_hints = exit_for(&explanation, self.intended.as_ref()) == Exit::Success
+            && explanation.hints.is_empty()
+            && explanation.journey.unread_brokers.is_empty();
+        Ok(needs_no_hints.then_some(snapshot))
+    }
+
+    fn question<'q>(&'q self, vhost: &'q Name) -> Question<'q> {
+        Question {
+            vhost,
+            message: self.message.as_message(),
+            intended: self.intended.as_deref(),
         }
     }
 
@@ -298,11 +338,7 @@ impl ExplainCommand {
 
     fn explain_message(&self, answerer: &mut Answerer<'_>, vhost: &Name) -> Result<Exit> {
         let intended = self.intended.as_ref();
-        let question = Question {
-            vhost,
-            message: self.message.as_message(),
-            intended: self.intended.as_deref(),
-        };
+        let question = self.question(vhost);
         let answer = answerer.explain(self.time, &question, &self.details.as_details())?;
         let explanation = &answer.explanation;
         self.format.print(explanation, |out| {

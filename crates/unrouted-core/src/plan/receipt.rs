@@ -9,13 +9,14 @@ use crate::model::name::Name;
 use crate::read::live::{LiveError, Page, names_in};
 
 /// What a node said about one request.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Receipt {
     /// `None` until the node has said how the request ended.
     result: Option<Result<(), String>>,
     /// The vhost and the name of each bridge.
     bridges: Vec<(Name, Name)>,
     stopped_members: Vec<Name>,
+    job_results: Vec<Result<(), String>>,
     /// The node went down or fell silent, so its failure does not say how far it came.
     has_fallen_silent: bool,
 }
@@ -31,11 +32,19 @@ impl Receipt {
                 b"failed" => {
                     self.has_fallen_silent =
                         page.body.is_atom("timeout") || page.body.is_atom("down");
-                    let node = page.node.bare();
-                    let cause = failure::describe(page.body).unwrap_or_else(|| page.failure());
-                    self.result = Some(Err(format!(
-                        "node {node} did not finish the change: {cause}"
-                    )));
+                    self.result = Some(Err(why_unfinished(page)));
+                }
+                b"job_outcomes" => {
+                    for outcome in page.body.as_list()? {
+                        self.job_results.push(match outcome.as_record("failed") {
+                            Some([body]) => Err(why_unfinished(&Page {
+                                node: page.node.clone(),
+                                body,
+                                ..*page
+                            })),
+                            None => outcome.is_atom("done").then_some(Ok(()))?,
+                        });
+                    }
                 }
                 b"bridges" => {
                     for bridge in page.body.as_list()? {
@@ -61,6 +70,13 @@ impl Receipt {
         &self.stopped_members
     }
 
+    /// How one job of a [batch](super::Steps::batch) ended, by its position.
+    #[doc(hidden)]
+    pub fn result_of_job(&self, position: usize) -> Result<(), String> {
+        let result = self.job_results.get(position).cloned();
+        result.unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
+    }
+
     /// Whether the node never said how the request ended. It may then have taken every step.
     pub fn is_unanswered(&self) -> bool {
         self.result.is_none() || self.has_fallen_silent
@@ -72,4 +88,12 @@ impl Receipt {
         self.result
             .unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
     }
+}
+
+fn why_unfinished(failed: &Page<'_>) -> String {
+    let cause = failure::describe(failed.body).unwrap_or_else(|| failed.failure());
+    format!(
+        "node {} did not finish the change: {cause}",
+        failed.node.bare()
+    )
 }

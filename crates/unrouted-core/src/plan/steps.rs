@@ -10,6 +10,9 @@ use crate::model::value::Table;
 use crate::read::term::Term;
 
 const MAX_STEPS_IN_A_REQUEST: usize = 2000;
+/// A node holds its lock for a whole request, and deletes the retired bridges without a sign of
+/// life. So a request must not be long.
+const MAX_JOBS_IN_A_REQUEST: usize = 50;
 /// The most bindings that a [`Step::RequireOneOf`] names. The step names several, because a client
 /// may remove any one of them.
 const MAX_REQUIRED_BINDINGS: usize = 20;
@@ -160,17 +163,53 @@ impl Steps {
         requests
     }
 
-    /// Encodes the Erlang map `#{Node => {Actor, Steps}}`, with the precondition as its first step.
+    /// One request for the first few of `jobs`, and those jobs. `None` if the first must go alone,
+    /// because it is large or the next is for another node.
+    #[doc(hidden)]
+    pub fn batch<'j>(
+        jobs: &'j [Self],
+        actor: &str,
+        max_bytes: usize,
+    ) -> Option<(&'j [Self], Vec<u8>)> {
+        let first = jobs.first()?;
+        let mut step_count = 0;
+        let fitting = jobs.iter().take(MAX_JOBS_IN_A_REQUEST).take_while(|job| {
+            step_count += job.steps.len();
+            job.node == first.node && step_count <= MAX_STEPS_IN_A_REQUEST
+        });
+        let mut job_count = fitting.count();
+        while job_count > 1 {
+            let batch = &jobs[..job_count];
+            let lists = batch.iter().map(|job| job.list_term(&job.steps)).collect();
+            let request = first.encode(actor, Term::tuple([Term::atom("jobs"), Term::List(lists)]));
+            if request.len() <= max_bytes {
+                return Some((batch, request));
+            }
+            job_count /= 2;
+        }
+        None
+    }
+
     fn encode_request(&self, actor: &str, steps: &[Step]) -> Vec<u8> {
-        let steps = self
-            .precondition
-            .iter()
-            .chain(steps)
-            .map(|step| self.step_term(step))
-            .collect();
+        self.encode(actor, self.list_term(steps))
+    }
+
+    /// Encodes the Erlang map `#{Node => {Actor, Work}}`.
+    fn encode(&self, actor: &str, work: Term<'_>) -> Vec<u8> {
         let node = Term::Atom((&*self.node).into());
-        let request = Term::tuple([Term::binary(actor.as_bytes()), Term::List(steps)]);
+        let request = Term::tuple([Term::binary(actor.as_bytes()), work]);
         Term::Map(vec![(node, request)]).encode_compressed()
+    }
+
+    /// These steps, after the precondition. Without steps there is nothing to check either.
+    fn list_term<'a>(&'a self, steps: &'a [Step]) -> Term<'a> {
+        let precondition = self.precondition.iter().filter(|_| !steps.is_empty());
+        Term::List(
+            precondition
+                .chain(steps)
+                .map(|step| self.step_term(step))
+                .collect(),
+        )
     }
 
     fn step_term<'a>(&'a self, step: &'a Step) -> Term<'a> {

@@ -93,24 +93,43 @@ impl RepairRound<'_> {
         Ok(self.jobs)
     }
 
+    /// Jobs for the same node share a request, because each request costs a connection or a run of
+    /// rabbitmqctl. An unattended job goes alone, so that a freeze stops the next one.
     async fn write(&mut self, step_index: usize, stage: Stage, operations_of: fn(&Job) -> Steps) {
+        let gate = self.gate;
         let total = self.jobs.len() as u64;
-        for (done, report) in self.jobs.iter_mut().enumerate() {
-            if report.has_failed() {
-                continue;
-            }
-            if report.job.unattended
-                && let Err(why) = self.gate.require_no_freeze()
-            {
-                report.set_result(step_index, Err(why));
-                continue;
-            }
+        let mut reports: Vec<&mut JobReport> = self.jobs.iter_mut().collect();
+        reports.retain(|report| !report.has_failed());
+        reports.sort_by_key(|report| report.job.node.clone());
+        let steps: Vec<Steps> = reports
+            .iter()
+            .map(|report| operations_of(&report.job))
+            .collect();
+        let mut done = 0;
+        while let Some(next) = reports.get(done) {
             (self.observer)(Progress::new(stage, done as u64, total));
-            let result = self
-                .gate
-                .run_on_node(self.node, &operations_of(&report.job))
-                .await;
-            report.set_result(step_index, result.map_err(|error| error.to_string()));
+            let is_unattended = next.job.unattended;
+            let frozen = if is_unattended {
+                gate.require_no_freeze()
+            } else {
+                Ok(())
+            };
+            let waiting = &steps[done..];
+            let batch = Steps::batch(waiting, &gate.acting_user(), self.node.largest_request());
+            let results = match batch {
+                Some((jobs, request)) if !is_unattended => {
+                    gate.run_batch_on_node(self.node, jobs, &request).await
+                }
+                _ if frozen.is_err() => vec![frozen],
+                _ => {
+                    let result = gate.run_on_node(self.node, &waiting[0]).await;
+                    vec![result.map_err(|error| error.to_string())]
+                }
+            };
+            for result in results {
+                reports[done].set_result(step_index, result);
+                done += 1;
+            }
         }
     }
 

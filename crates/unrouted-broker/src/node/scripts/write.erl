@@ -7,8 +7,9 @@
 %%
 %% Given: what prelude.erl defines. Request is {User, Steps}; the clauses of TakeStep list the
 %%        steps. A binding is RabbitMQ's record {binding, Source, Key, Destination, Arguments}.
-%% Sends: `taken` after every hundred steps, `bridges` for the step list_bridges, and `stopped` for
-%%        list_stopped.
+%%        In place of Steps, {jobs, [Steps]} holds several lists, and a failure ends only its own.
+%% Sends: `taken` after every hundred steps, `job_outcomes` for {jobs, _}, `bridges` for the step
+%%        list_bridges, and `stopped` for list_stopped.
 {User, Steps} = Request,
 
 RequireOk = fun
@@ -140,7 +141,8 @@ TakeStep = fun
         IsUnlinked = BindingsBetween(Source, Bridge) =:= [] orelse not IsDeclared(Source),
         IsUnlinked orelse throw(another_repair_has_linked_the_bridge),
         DeleteBridge(Bridge);
-    %% Unlinks and deletes a bridge, once the source has every binding that the bridge carries.
+    %% Unlinks a bridge, once the source has every binding that the bridge carries. It must be the
+    %% last of its steps, and FinishRetiring then deletes the bridge.
     ({retire, Source, Bridge}) ->
         SourceBindings = rabbit_binding:list_for_source(Source),
         Covered = [{binding, Source, Key, Destination, Arguments}
@@ -154,17 +156,53 @@ TakeStep = fun
                          Destination =:= Bridge],
         lists:foreach(fun(Link) -> RequireOk(rabbit_binding:remove(Link, User)) end, Links),
         NoteRepair(Source),
-        %% A message that has just passed a link must still find the bridge.
-        timer:sleep(500),
-        DeleteBridge(Bridge)
+        {unlinked, Bridge}
 end,
-TakeAndCount = fun(Step, Number) ->
-    TakeStep(Step),
+TakeAndCount = fun(Step, {Number, _}) ->
     %% Sending something tells the relay that the job is alive.
     Number rem 100 =:= 0 andalso Send(taken, Number),
-    Number + 1
+    {Number + 1, TakeStep(Step)}
 end,
-TakeAllSteps = fun() -> lists:foldl(TakeAndCount, 1, Steps) end,
+%% Returns what the last step returns.
+TakeList = fun(List) -> element(2, lists:foldl(TakeAndCount, {1, ok}, List)) end,
+%% A message that has just passed a link must still find the bridge.
+AwaitMessages = fun(Results) ->
+    [] =/= [Bridge || {unlinked, Bridge} <- Results] andalso timer:sleep(500)
+end,
+FinishRetiring = fun
+    ({unlinked, Bridge}) -> DeleteBridge(Bridge), done;
+    ({failed, _} = Failure) -> Failure;
+    (_) -> done
+end,
+Attempt = fun(Work, Argument) ->
+    try
+        Work(Argument)
+    catch
+        throw:Thrown -> {failed, Thrown};
+        Class:Reason -> {failed, {Class, Reason}}
+    end
+end,
+%% Once the client has gone, no further job begins, but the unlinked bridges are still deleted.
+TakeJob = fun
+    (_, [{failed, abandoned} = Gone | _] = Earlier) ->
+        [Gone | Earlier];
+    (List, Earlier) ->
+        [Attempt(fun(_) -> Send(taken, 0), TakeList(List) end, none) | Earlier]
+end,
+TakeAllSteps = fun() ->
+    case Steps of
+        {jobs, Lists} ->
+            Results = lists:reverse(lists:foldl(TakeJob, [], Lists)),
+            AwaitMessages(Results),
+            Outcomes = [Attempt(FinishRetiring, Result) || Result <- Results],
+            lists:member({failed, abandoned}, Outcomes) andalso throw(abandoned),
+            Send(job_outcomes, Outcomes);
+        _ ->
+            Result = TakeList(Steps),
+            AwaitMessages([Result]),
+            FinishRetiring(Result)
+    end
+end,
 
 WithLock = fun(Lock, Work) ->
     Retries = 20,

@@ -6,6 +6,7 @@ mod every_fault;
 mod federation;
 mod hosted;
 mod interrupted;
+mod many_exchanges;
 mod outcomes;
 mod publisher;
 mod steps;

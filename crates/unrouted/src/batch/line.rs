@@ -73,7 +73,7 @@ pub(crate) struct Line<'l> {
 pub(super) struct BorrowedText<'l>(#[serde(borrow)] pub(super) Cow<'l, str>);
 
 impl<'l> Line<'l> {
-    pub(super) fn from_json(text: &'l str) -> Result<Self> {
+    pub(crate) fn from_json(text: &'l str) -> Result<Self> {
         ensure!(
             text.trim_start().starts_with('{'),
             "`{}` is not a JSON object. Write each message as one JSON object on one line",

@@ -31,7 +31,7 @@ use csv_format::CsvHeader;
 const MAX_LINE_BYTES: u64 = 600 << 20;
 /// The last line on which a CSV header can be. A title can stand above it.
 const LAST_LINE_FOR_HEADER: usize = 10;
-const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 512 << 10;
 const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 
 enum BatchFormat {
@@ -121,6 +121,21 @@ impl BatchReader {
             self.has_messages = true;
             return Ok(Some((number, self.parse())));
         }
+    }
+
+    /// The whole JSON lines that have been read ahead, from the next one on.
+    pub(crate) fn json_lines_at_hand(&self) -> Vec<&[u8]> {
+        if !matches!(self.format, BatchFormat::JsonLines) {
+            return Vec::new();
+        }
+        let lines = self.reader.buffer().split_inclusive(|byte| *byte == b'\n');
+        lines.filter(|line| line.ends_with(b"\n")).collect()
+    }
+
+    /// Passes over the first of [`Self::json_lines_at_hand`], which has this many bytes.
+    pub(crate) fn skip_line(&mut self, bytes: usize) {
+        self.reader.consume(bytes);
+        self.lines_read += 1;
     }
 
     /// Whether reading the next line may have to wait. The caller should then flush its output.

@@ -21,6 +21,7 @@ mod identities;
 mod ignoring;
 mod journeys;
 mod kept_files;
+mod large_topologies;
 mod limits;
 mod link_findings;
 mod link_reading;

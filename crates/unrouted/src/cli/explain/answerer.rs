@@ -115,6 +115,11 @@ impl<'a> Answerer<'a> {
         self.present.as_ref()
     }
 
+    /// The present, once no further cluster can be added to it.
+    pub(super) fn settled_present(&self) -> Option<&Explainer<'a>> {
+        self.present().filter(|_| !self.neighbours.has_unread())
+    }
+
     /// The time for which a line is answered. `None` means now.
     pub(super) fn time_of(&mut self, line: &Line<'_>) -> Result<Option<Period>> {
         if self.past.is_none() {

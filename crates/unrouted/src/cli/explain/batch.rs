@@ -11,6 +11,7 @@ use unrouted_core::explain::{Details, Question};
 use unrouted_core::{Message, Name, Snapshot, Table};
 
 use super::answerer::Answerer;
+use super::look_ahead::LookAhead;
 use super::summary::BatchSummary;
 use crate::batch::{BatchReader, IgnoredField, Line, PublishTarget};
 use crate::clock::Period;
@@ -73,10 +74,16 @@ impl BatchExplainer<'_, '_> {
         summary: &mut BatchSummary,
     ) -> io::Result<Option<anyhow::Error>> {
         let file_name = batch.name.clone();
+        let mut look_ahead = LookAhead::default();
         loop {
             // A program that feeds us through a pipe may wait for an answer before it sends more.
             if batch.may_have_to_wait() {
                 out.flush()?;
+            }
+            if let Some(answer) = self.plain_answer(&mut look_ahead, batch) {
+                out.write_all(answer)?;
+                summary.routed += 1;
+                continue;
             }
             let (number, line) = match batch.next() {
                 Ok(Some(numbered_line)) => numbered_line,
@@ -96,6 +103,45 @@ impl BatchExplainer<'_, '_> {
             summary.unreadable += 1;
             self.report_unreadable(out, &file_name, number, &error)?;
         }
+    }
+
+    /// The answer for the next line, if it needs neither a warning nor an explanation.
+    fn plain_answer<'t>(
+        &self,
+        look_ahead: &'t mut LookAhead,
+        batch: &mut BatchReader,
+    ) -> Option<&'t [u8]> {
+        let explainer = self.answerer.settled_present()?;
+        let Self {
+            default_vhost,
+            default_queue,
+            default_details,
+            format,
+            ..
+        } = *self;
+        let queues_of = |text: &[u8]| {
+            let line = Line::from_json(str::from_utf8(text).ok()?).ok()?;
+            let parsed = QuestionLine {
+                number: 0,
+                target: line.target().ok()?,
+                time: None,
+                headers: line.headers().ok()?,
+                line: &line,
+            };
+            let mut needs_warning = line.has_time();
+            let details = line.details(parsed.target, default_details, |_| needs_warning = true);
+            let question = parsed.question(default_vhost, default_queue);
+            if needs_warning || needs_full_answer(&question, &details, format) {
+                return None;
+            }
+            explainer.plainly_routed(&question)
+        };
+        look_ahead.take(batch, &|text, answer| match queues_of(text) {
+            Some(queues) => {
+                format == OutputFormat::Text || write_routed_as_json(answer, &queues).is_ok()
+            }
+            None => false,
+        })
     }
 
     fn parse<'l>(&mut self, number: usize, line: &'l Line<'l>) -> Result<QuestionLine<'l>> {
@@ -139,13 +185,10 @@ impl BatchExplainer<'_, '_> {
             .details(parsed.target, self.default_details, |field| {
                 warn_once(&mut self.ignored_fields, field, parsed.number);
             });
-        // Most lines are simply routed, and get a short answer that is much faster to make. That
-        // answer knows only the present, and ignores the details. It also lacks `reaches_intended`,
-        // which JSON must have if a queue is intended.
-        let needs_full_answer = parsed.time.is_some()
-            || has_any(&details)
-            || (self.format == OutputFormat::Json && question.intended.is_some());
-        if !needs_full_answer && let Some(queues) = self.answerer.plainly_routed(&question) {
+        if parsed.time.is_none()
+            && !needs_full_answer(&question, &details, self.format)
+            && let Some(queues) = self.answerer.plainly_routed(&question)
+        {
             match self.format {
                 OutputFormat::Json => write_routed_as_json(out, &queues)?,
                 OutputFormat::Text => summary.routed += 1,
@@ -205,8 +248,12 @@ pub(super) fn seems_to_name_no_queue(path: &Path) -> bool {
         && !String::from_utf8_lossy(&start).to_lowercase().contains("queue")
 }
 
-fn has_any(details: &Details<'_>) -> bool {
-    details.address.is_some()
+/// Most lines are simply routed, and get a short answer that is much faster to make. That answer
+/// ignores the details. It also lacks `reaches_intended`, which JSON must have if a queue is
+/// intended.
+fn needs_full_answer(question: &Question<'_>, details: &Details<'_>, format: OutputFormat) -> bool {
+    (format == OutputFormat::Json && question.intended.is_some())
+        || details.address.is_some()
         || details.user.is_some()
         || details.expiration.is_some()
         || details.queue_vhost.is_some()

@@ -17,7 +17,7 @@ const QUEUE: &str = "rate";
 const MESSAGES: usize = 100_000;
 const BODY_BYTES: usize = 100;
 const WINDOW: usize = 2048;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 15;
 const JARS: &str =
     "/usr/share/java/amqp-client.jar:/usr/share/java/slf4j-api.jar:/usr/share/java/slf4j-nop.jar";
 const JAVA_SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/rate/Confirms.java");

@@ -28,7 +28,7 @@ pub(crate) fn against_rabbitmqctl(node: &Node) -> Result<()> {
 }
 
 /// The most megabytes by which the broker grows during five checks.
-fn brokers_memory_rise(node: &Node) -> Result<f64> {
+pub(crate) fn brokers_memory_rise(node: &Node) -> Result<f64> {
     // The broker is slow to give back the memory that loading the bindings used, and that would
     // hide a rise.
     std::thread::sleep(Duration::from_secs(15));

@@ -8,9 +8,11 @@ mod check;
 mod console;
 mod explain;
 mod files;
+mod growth;
 mod measure;
 mod repair;
 mod replay;
+mod scope;
 mod setup;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -41,6 +43,14 @@ enum BenchPart {
     Repair,
     /// `replay` against a shovel.
     Replay,
+    /// From 1,000 to 10,000 objects, in many shapes of topology.
+    Growth,
+    /// Small questions beside a large vhost, on one node.
+    Scope,
+    /// The same on three nodes.
+    ClusterScope,
+    /// A repair of 100 exchanges.
+    WideRepair,
 }
 
 impl BenchPart {
@@ -57,9 +67,16 @@ impl BenchPart {
     fn versions(self) -> &'static [Option<&'static str>] {
         match self {
             Self::Watch => &[Some("3.13.7"), Some("4.2.5")],
-            // These start their own clusters.
-            Self::Repair | Self::Replay => &[],
-            _ => &[None],
+            Self::Check
+            | Self::Latency
+            | Self::Explain
+            | Self::Contracts
+            | Self::Scale
+            | Self::Console
+            | Self::Small
+            | Self::Soak => &[None],
+            // The others start their own clusters, or need none.
+            _ => &[],
         }
     }
 
@@ -73,7 +90,19 @@ impl BenchPart {
             Self::Console => console::pages(node).await,
             Self::Watch => watch::cost(node).await,
             Self::Soak => watch::soak(node).await,
-            Self::Repair | Self::Replay => unreachable!("this part has no loaded node"),
+            _ => unreachable!("this part has no loaded node"),
+        }
+    }
+
+    async fn run_without_loaded_node(self) -> Result<()> {
+        match self {
+            Self::Repair => repair::time_to_recover().await,
+            Self::Replay => replay::against_a_shovel().await,
+            Self::Growth => growth::table(),
+            Self::Scope => scope::narrow_questions(1).await,
+            Self::ClusterScope => scope::narrow_questions(3).await,
+            Self::WideRepair => scope::wide_repair().await,
+            _ => unreachable!("this part needs a loaded node"),
         }
     }
 }
@@ -93,13 +122,9 @@ fn main() -> Result<()> {
                 }
             }
         }
-        if parts.contains(&BenchPart::Repair) {
-            println!("\n== Repair");
-            repair::time_to_recover().await?;
-        }
-        if parts.contains(&BenchPart::Replay) {
-            println!("\n== Replay");
-            replay::against_a_shovel().await?;
+        for part in parts.iter().filter(|part| part.versions().is_empty()) {
+            println!("\n== {part:?}");
+            part.run_without_loaded_node().await?;
         }
         Ok(())
     })

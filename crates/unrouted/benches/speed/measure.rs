@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 /// Makes this program measure a command: `--measure EXIT_CODE PROGRAM ARGUMENTS...`.
 const MEASURE_FLAG: &str = "--measure";
@@ -13,6 +14,7 @@ const MEASURE_FLAG: &str = "--measure";
 #[derive(Clone, Copy, Default)]
 pub(crate) struct TimeAndMemory {
     pub(crate) seconds: f64,
+    pub(crate) cpu_seconds: f64,
     pub(crate) megabytes: f64,
 }
 
@@ -20,6 +22,7 @@ pub(crate) struct TimeAndMemory {
 impl std::ops::AddAssign for TimeAndMemory {
     fn add_assign(&mut self, other: Self) {
         self.seconds += other.seconds;
+        self.cpu_seconds += other.cpu_seconds;
         self.megabytes = self.megabytes.max(other.megabytes);
     }
 }
@@ -30,8 +33,8 @@ impl std::fmt::Display for TimeAndMemory {
     }
 }
 
-/// If this program was started with [`MEASURE_FLAG`], runs the command, prints its seconds and
-/// megabytes, and exits.
+/// If this program was started with [`MEASURE_FLAG`], runs the command, prints its times and
+/// its memory, and exits.
 ///
 /// The kernel keeps one peak of memory for all children of a process. So each measured command gets
 /// a new copy of this program as its parent.
@@ -54,8 +57,10 @@ pub(crate) fn measure_and_exit_if_asked() -> Result<()> {
 
     // `max_rss` is in bytes on macOS, and in kibibytes on Linux.
     let bytes_in_a_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    let peak_bytes = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() * bytes_in_a_unit;
-    println!("{seconds} {}", peak_bytes as f64 / 1e6);
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let megabytes = (usage.max_rss() * bytes_in_a_unit) as f64 / 1e6;
+    let cpu_seconds = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
+    println!("{seconds} {cpu_seconds} {megabytes}");
     std::process::exit(0)
 }
 
@@ -70,10 +75,12 @@ pub(crate) fn run_expecting(exit_code: u8, command: &[impl AsRef<OsStr>]) -> Res
         .stderr(Stdio::inherit())
         .output()?;
     let text = String::from_utf8(output.stdout)?;
-    let figures = text.trim().split_once(' ');
-    let (seconds, megabytes) = figures.context("the measured command failed")?;
+    let [seconds, cpu_seconds, megabytes] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+        bail!("the measured command failed");
+    };
     Ok(TimeAndMemory {
         seconds: seconds.parse()?,
+        cpu_seconds: cpu_seconds.parse()?,
         megabytes: megabytes.parse()?,
     })
 }

@@ -187,7 +187,9 @@ async fn losses_show_without_node_access(node: &Node) {
         never = teaching::keep_publishing(node) => match never {},
     }
     let overview = reader.get("/").await;
-    overview.shows("watches only vhost").never_shows("0.0/s");
+    overview.shows("watches only vhost");
+    // What stands before the zero tells it from a rate such as 10.0.
+    overview.never_shows(">0.0/s").never_shows(" 0.0/s");
 
     let guest = ConsoleClient::sign_in(&console, "guest").await;
     // This console reads only `/`, so even `guest` finds no other vhost.

@@ -182,8 +182,9 @@ impl Browser {
 
     /// The visible text of every element that the selector finds. Empty while a page is loading.
     pub(crate) async fn text(&self, selector: &str) -> String {
-        // SVG elements have no `innerText`.
+        // SVG elements have no `innerText`. That of a hidden element holds all its text.
         let script = r"return [...document.querySelectorAll(arguments[0])]
+            .filter((element) => !element.closest('body') || element.checkVisibility())
             .map((element) => element.innerText ?? element.textContent)
             .join('\n')";
         let result = self.client.execute(script, vec![selector.into()]).await;

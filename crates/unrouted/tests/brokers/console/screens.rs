@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::browser::{Browser, DESKTOP, PHONE};
-use crate::support::{Run, Service, unrouted};
+use crate::support::{Run, Service, unrouted, until};
 
 /// The name of each screen's picture, and its address.
 const SCREENS: [(&str, &str); 16] = [
@@ -62,6 +62,9 @@ async fn cut_off(browser: &Browser, selector: &str, is_height_tested: bool) -> s
 #[tokio::test(flavor = "multi_thread")]
 async fn every_screen_fits_a_phone_and_speaks_of_no_command_line() {
     let (_console, browser) = start(unrouted("serve --demo --listen 127.0.0.1:0")).await;
+    // The demo's second connection has its own first check.
+    browser.open("/?connection=shop").await;
+    browser.sees("#verdict", &["vhost"]).await;
     for (name, path) in SCREENS {
         browser.resize(PHONE.0, PHONE.1).await;
         browser.open(path).await;
@@ -87,7 +90,9 @@ async fn every_screen_fits_a_phone_and_speaks_of_no_command_line() {
             .await;
         browser.click("tr:last-child .menu summary").await;
         browser.sees(".menu[open]", &["New binding", "Catch"]).await;
-        assert_eq!(cut_off(&browser, ".items", true).await, json!([]));
+        // The browser tells the page's script of the open menu a moment later.
+        let fits = async || cut_off(&browser, ".items", true).await == json!([]);
+        until("the whole menu is on the screen", fits).await;
     }
 }
 

@@ -51,7 +51,8 @@ fn each_verdict_names_the_cluster_and_what_it_leaves_out(node: &Node) {
         let left_out = match line {
             "check" if ran.stdout.contains("(3.8.") => "permissions; some losses inside queues.",
             "check" => "permissions.",
-            _ => NEVER_EXAMINED,
+            _ if line.contains("--keys") => NEVER_EXAMINED,
+            _ => &format!("the bindings of all but exchange \"events\"; {NEVER_EXAMINED}"),
         };
         ran.says(&[&format!("Not examined: {left_out}")]);
     }

@@ -13,11 +13,15 @@ use crate::support::Scratch;
 /// Adds the objects with one number. Messages enter at `x0`, and only exchanges start with `x`.
 type Shape = fn(&mut Export, usize);
 
-const SHAPES: [(&str, Shape); 11] = [
+const SHAPES: [(&str, Shape); 12] = [
     ("Unrelated exchanges", Export::unrelated),
     ("One exchange feeds all", Export::hub),
     ("All feed one exchange", Export::funnel),
     ("A chain", Export::chain),
+    (
+        "A chain beside unrelated exchanges",
+        Export::chain_and_unrelated,
+    ),
     ("A chain of alternates", Export::alternates),
     ("Keys to one queue", Export::keys),
     ("Headers to one queue", Export::headers),
@@ -157,6 +161,13 @@ impl Export {
         self.unrelated(n);
         if n > 0 {
             self.bind(&format!("x{}", n - 1), &format!("x{n}"), "a.#", json!({}));
+        }
+    }
+
+    fn chain_and_unrelated(&mut self, n: usize) {
+        self.unrelated(n);
+        if n > 1 && n % 2 == 1 {
+            self.bind(&format!("x{}", n - 2), &format!("x{n}"), "a.#", json!({}));
         }
     }
 

@@ -72,11 +72,11 @@ pub(crate) fn run_expecting(exit_code: u8, command: &[impl AsRef<OsStr>]) -> Res
     let output = Command::new(std::env::current_exe()?)
         .args([MEASURE_FLAG, &exit_code.to_string()])
         .args(command)
-        .stderr(Stdio::inherit())
         .output()?;
     let text = String::from_utf8(output.stdout)?;
     let [seconds, cpu_seconds, megabytes] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-        bail!("the measured command failed");
+        let complaints = String::from_utf8_lossy(&output.stderr);
+        bail!("the measured command failed: {complaints}");
     };
     Ok(TimeAndMemory {
         seconds: seconds.parse()?,

@@ -8,7 +8,7 @@
 //! vertex, or for an edge that passes, and is named by its index in one list. An edge's slots are
 //! its *chain*. A *component* is a group of slots that lines connect.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::order::untangle;
 use super::slot::LayerSlot;
@@ -92,7 +92,7 @@ impl GraphLayout {
 
         let mut bottom = top;
         for component in components(&slots, graph.vertices.len()) {
-            bottom = place_component(&mut slots, &component, layer_count, bottom);
+            bottom = place_component(&mut slots, &component, bottom);
         }
 
         let widths = layer_widths(graph, &slots, &edge_slots, layer_count);
@@ -191,16 +191,12 @@ fn components(slots: &[LayerSlot], vertex_count: usize) -> Vec<BTreeSet<usize>> 
 }
 
 /// Lays out one component just below `top`. Returns where the next component may start.
-fn place_component(
-    slots: &mut [LayerSlot],
-    component: &BTreeSet<usize>,
-    layer_count: usize,
-    top: f64,
-) -> f64 {
-    let mut layers = vec![Vec::new(); layer_count];
+fn place_component(slots: &mut [LayerSlot], component: &BTreeSet<usize>, top: f64) -> f64 {
+    let mut own_layers = BTreeMap::<usize, Vec<usize>>::new();
     for &slot in component {
-        layers[slots[slot].layer].push(slot);
+        own_layers.entry(slots[slot].layer).or_default().push(slot);
     }
+    let mut layers: Vec<_> = own_layers.into_values().collect();
     untangle(slots, &mut layers);
     space_out(slots, &layers);
 

@@ -7,11 +7,16 @@
 
 use super::slot::{LayerSide, LayerSlot, sweep_order};
 
-const SWEEPS: usize = 96;
+const MOST_SWEEPS: usize = 96;
+const FEWEST_SWEEPS: usize = 8;
+/// A picture with tens of thousands of slots cannot be read anyway, so it gets fewer sweeps.
+const MOST_MOVES: usize = 2_000_000;
 
 /// Moves each slot as near to its neighbours as it can go without overlap or a change of order.
 pub(super) fn space_out(slots: &mut [LayerSlot], layers: &[Vec<usize>]) {
-    for sweep in 0..SWEEPS {
+    let slot_count: usize = layers.iter().map(Vec::len).sum();
+    let sweeps = (MOST_MOVES / slot_count.max(1)).clamp(FEWEST_SWEEPS, MOST_SWEEPS);
+    for sweep in 0..sweeps {
         for index in sweep_order(sweep, layers.len()) {
             space_out_layer(slots, &layers[index]);
         }

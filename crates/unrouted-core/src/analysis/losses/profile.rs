@@ -1,5 +1,6 @@
 //! What each queue's settings can explain, and where its dead letters go.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -113,7 +114,7 @@ impl Profiles {
         let mut profiles = Self::default();
         for (vhost_name, vhost) in &snapshot.vhosts {
             let router = Router::of(snapshot, vhost_name, vhost);
-            let inbound = inbound_keys(&router);
+            let inbound = LazyCell::new(|| inbound_keys(&router));
             for (name, queue) in &vhost.queues {
                 let Some(settings) = router.queue_settings(name) else {
                     continue;

@@ -47,9 +47,11 @@ struct BindingRow {
 /// The rows of all the tries on one member of a cluster.
 #[derive(Default)]
 pub(super) struct TrieRows {
-    /// By the start of the broker's id, and then by its last 16 bytes. The start is empty or names
-    /// the node, so there are very few, and a look-up follows no pointer to compare the rest.
-    nodes_by_broker_id: HashMap<Box<[u8]>, HashMap<[u8; 16], TrieNodeId>>,
+    /// Mnesia's ids have 16 bytes. A look-up with such a key follows no pointer.
+    nodes_by_guid: HashMap<[u8; 16], TrieNodeId>,
+    /// Khepri's ids, by their start and then by their last 16 bytes. The start names the member of
+    /// the cluster, so there are very few.
+    nodes_by_long_id: HashMap<Box<[u8]>, HashMap<[u8; 16], TrieNodeId>>,
     nodes_by_short_id: HashMap<Box<[u8]>, TrieNodeId>,
     roots: HashMap<ExchangeId, TrieNodeId>,
     /// Indexed by [`TrieNodeId`].
@@ -80,10 +82,11 @@ impl TrieRows {
     pub(super) fn node(&mut self, broker_id: &[u8]) -> TrieNodeId {
         let unused = TrieNodeId(self.counts.len() as u32);
         let node = match broker_id.split_last_chunk() {
+            Some(([], guid)) => *self.nodes_by_guid.entry(*guid).or_insert(unused),
             Some((start, end)) => {
-                let same_start = match self.nodes_by_broker_id.get_mut(start) {
+                let same_start = match self.nodes_by_long_id.get_mut(start) {
                     Some(nodes) => nodes,
-                    None => self.nodes_by_broker_id.entry(start.into()).or_default(),
+                    None => self.nodes_by_long_id.entry(start.into()).or_default(),
                 };
                 *same_start.entry(*end).or_insert(unused)
             }
@@ -140,7 +143,7 @@ impl TrieRows {
     /// Fills in `trie`, `branches` and `cut_off` in the tables of each exchange.
     pub(super) fn walk(self, interner: &mut Interner, tables: &mut [Tables]) {
         // Free the broker's ids first, to keep the peak of memory low.
-        drop(self.nodes_by_broker_id);
+        drop((self.nodes_by_guid, self.nodes_by_long_id));
         let node_count = self.counts.len();
         let mut walk = TrieWalk {
             edges: RowsByNode::new(self.edges, node_count, |edge| edge.parent),

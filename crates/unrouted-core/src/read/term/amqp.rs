@@ -35,7 +35,12 @@ impl<'a> Term<'a> {
     ///
     /// A plugin can put other items in the list. Each is kept as an opaque field without a name.
     pub(crate) fn as_table(&self) -> Option<Table> {
-        let fields = self.as_list()?.iter().map(|item| {
+        let items = self.as_list()?;
+        // Nearly every binding has no arguments.
+        if items.is_empty() {
+            return Some(Table::default());
+        }
+        let fields = items.iter().map(|item| {
             typed_field(item).unwrap_or_else(|| ("".into(), Value::Opaque(item.encode().into())))
         });
         Some(fields.collect())

@@ -243,7 +243,7 @@ fn expression(relay: &str, payload: &[u8], lease: &Lease) -> String {
     let relay = format!(
         "MustPack = true,\n\
          Emit = fun(Out) ->\n\
-         io:put_chars([\"\\n{PAGE_PREFIX}\", base64:encode(Out), \"\\n\"])\n\
+         io:put_chars([\"\\n{PAGE_PREFIX}\", base64:encode(Out), \"\\n\"]), next\n\
          end,\n\
          {relay}."
     );

@@ -6,12 +6,13 @@
 //! that have had the same name.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use unrouted_core::live::LiveError;
 use unrouted_core::term::{Term, decode_prefix};
 
+use super::pace::NetworkPace;
 use crate::error::{Error, ErrorKind};
 use crate::node::pages::PageSink;
 
@@ -35,6 +36,7 @@ pub(super) struct DistConnection {
     node_name: String,
     /// How long any one read or write may take.
     timeout: Duration,
+    pace: NetworkPace,
 }
 
 impl DistConnection {
@@ -49,6 +51,7 @@ impl DistConnection {
             our_pid,
             node_name,
             timeout,
+            pace: NetworkPace::default(),
         }
     }
 
@@ -101,7 +104,11 @@ impl DistConnection {
                 self.dismiss_old_relay(&message).await?;
             } else if let Some([relay, Term::Binary(page)]) = message.as_record("page") {
                 // We ask first, so that the node makes the next page while this one is decoded.
-                self.send_to(relay, &Term::atom("next")).await?;
+                let request = match self.pace.is_slow() {
+                    true => "next_packed",
+                    false => "next",
+                };
+                self.send_to(relay, &Term::atom(request)).await?;
                 sink(page)?;
             } else if message.as_record::<1>("rex").is_some() {
                 return Ok(encoded_message.to_vec());
@@ -181,7 +188,9 @@ impl DistConnection {
             return Err(io::Error::other("it sent a frame of more than 256 MiB"));
         }
         let mut frame = vec![0; length as usize];
+        let started = Instant::now();
         self.stream.read_exact(&mut frame).await?;
+        self.pace.record(frame.len(), started.elapsed());
         Ok(frame)
     }
 

@@ -10,6 +10,7 @@
 mod connection;
 mod epmd;
 mod handshake;
+mod pace;
 mod several_addresses;
 mod socket;
 
@@ -38,7 +39,8 @@ const RELAY_SETUP: &str = "
     Emit = fun(Out) ->
         Owner ! {page, self(), Out},
         receive
-            next -> ok;
+            next -> next;
+            next_packed -> next_packed;
             {nodedown, _} -> throw(abandoned)
         end
     end,

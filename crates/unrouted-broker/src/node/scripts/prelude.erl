@@ -12,28 +12,28 @@ case rabbit:is_running() of
     false -> throw(not_running)
 end,
 
-%% One page travels while the next is made, so the first page needs no `next` from the relay.
-self() ! next,
-%% The job ends when its relay does, and that releases the tables.
-RelayMonitor = monitor(process, Relay),
-Send = fun(Tag, Body) ->
-    %% Compression nearly doubles the cost of a page. It helps only when the network is the slower
-    %% part, which shows when the relay has not yet asked for this page.
-    IsClientWaiting = not MustPack andalso
-        receive
-            next -> self() ! next, true
-        after 0 -> false
-        end,
-    Encoding = case IsClientWaiting of
-        true -> [];
-        false -> [{compressed, 1}]
-    end,
-    Page = term_to_binary({node(), Tag, Body}, Encoding),
+StartSending = fun() ->
+    %% One page travels while the next is made, so the first page needs no `next` from the relay.
+    self() ! next,
+    %% The job ends when its relay does, and that releases the tables.
+    monitor(process, Relay)
+end,
+StartSending(),
+%% Returns when the relay has passed on all that this process has sent.
+AwaitRelay = fun() ->
     receive
-        next -> Relay ! {page, self(), Page};
+        next -> ok;
+        next_packed -> put(is_network_slow, true);
         stop -> throw(abandoned);
-        {'DOWN', RelayMonitor, _, _, _} -> throw(abandoned)
+        {'DOWN', _, _, Relay, _} -> throw(abandoned)
     end
+end,
+Send = fun(Tag, Body) ->
+    %% Compression costs both sides time, so it waits until the client asks for it.
+    Encoding = [{compressed, 1} || MustPack orelse get(is_network_slow) =:= true],
+    Page = term_to_binary({node(), Tag, Body}, Encoding),
+    AwaitRelay(),
+    Relay ! {page, self(), Page}
 end,
 
 RowsInAPage = 2000,

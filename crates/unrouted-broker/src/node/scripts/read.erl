@@ -151,11 +151,11 @@ Shapes = fun(Source) ->
      {{topic_trie_edge_v2, {trie_edge, Source, '$3', '$4'}, '$5', '$6'}, Four},
      {{topic_trie_node, {trie_node, Source, '$3'}, '$4', '$5'}, Three}]
 end,
+ShapesOfAnySource = Shapes({resource, '_', exchange, '_'}),
 %% The clause for the rows of one exchange or of any, in a table that holds Example. It comes in a
 %% list, which is empty if Example has no known shape.
 ShortRows = fun(Example, VHost, Exchange) ->
-    Pairs = lists:zip(Shapes({resource, '_', exchange, '_'}),
-                      Shapes({resource, VHost, exchange, Exchange})),
+    Pairs = lists:zip(ShapesOfAnySource, Shapes({resource, VHost, exchange, Exchange})),
     [{Pattern, [], [{list_to_tuple([VHost, Exchange | Fields])}]}
      || {{AnyOfShape, _}, {Pattern, Fields}} <- Pairs,
         ets:test_ms(Example, [{AnyOfShape, [], [true]}]) =:= {ok, true}]
@@ -200,7 +200,23 @@ SendTable = fun(Table) ->
             Send(unknown, Table)
     end
 end,
-lists:foreach(SendTable, RoutingTables),
+%% The scans take most of a read's time, so a second process takes the trie. It waits for the relay
+%% at its end, or the job's `done` could overtake its last page.
+{_, TrieScan} = spawn_monitor(fun() ->
+    exit(try
+        StartSending(),
+        lists:foreach(SendTable, TrieTables),
+        AwaitRelay()
+    catch
+        throw:Why -> Why;
+        ErrorClass:Why -> {ErrorClass, Why}
+    end)
+end),
+lists:foreach(SendTable, maps:values(BindingTables)),
+receive
+    {'DOWN', TrieScan, _, _, ok} -> ok;
+    {'DOWN', TrieScan, _, _, Failure} -> throw(Failure)
+end,
 
 ExchangesOfType = fun(Type) ->
     ets:select(ExchangeTable,

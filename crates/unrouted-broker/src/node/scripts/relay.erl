@@ -6,7 +6,8 @@
 %%                  member, {entry, Request} for this node alone, or a map from members to requests.
 %%                  Timeout is how long the members may be silent, in milliseconds.
 %%        MustPack  true if every page must be compressed
-%%        Emit      sends one encoded page, and blocks while the client is behind
+%%        Emit      sends one encoded page, and blocks while the client is behind. It returns `next`,
+%%                  or `next_packed` if the client wants the later pages compressed.
 %% Sends: `members`; for each member its job's pages and then `done` or `failed`; and `finished`.
 {JobSource, Requests, Timeout} = binary_to_term(Payload),
 {ok, Tokens, _} = erl_scan:string(binary_to_list(JobSource)),
@@ -23,6 +24,14 @@ Members = lists:usort(
         try rabbit_mnesia:cluster_nodes(all) catch _:_ -> [] end
     end),
 
+%% The evaluator of a recent Erlang also takes its variables as a map, and is then much faster.
+InFastestForm = fun(Member, Variables) ->
+    case rpc:call(Member, erl_eval, bindings, [#{}]) of
+        [] -> maps:from_list(Variables);
+        _ -> Variables
+    end
+end,
+
 %% Returns {Member, Caller}. A process of its own makes the call, since a call to a frozen node
 %% blocks. Only nodes that are already connected are called: dialling one could change a partition.
 StartJob = fun(Member, Request) ->
@@ -30,7 +39,7 @@ StartJob = fun(Member, Request) ->
                  {'Request', Request}],
     Call = fun() ->
         Outcome = case lists:member(Member, [node() | nodes()]) of
-            true -> rpc:call(Member, erl_eval, exprs, [Job, Variables]);
+            true -> rpc:call(Member, erl_eval, exprs, [Job, InFastestForm(Member, Variables)]);
             false -> down
         end,
         Relay ! {ended, Member, Outcome}
@@ -47,7 +56,7 @@ AwaitJobs = fun
         receive
             {page, Worker, Page} ->
                 case lists:keymember(node(Worker), 1, Running) of
-                    true -> Emit(Page), Worker ! next;
+                    true -> Worker ! Emit(Page);
                     false -> Worker ! stop
                 end,
                 Await(Running);

@@ -6,12 +6,13 @@
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use unrouted_lab::Node;
 
 use crate::harness::{Flags, RabbitVersion, TestBroker, check};
-use crate::support::{Background, Scratch, interruptible, unrouted};
+use crate::support::{Background, Scratch, interruptible, unrouted, until};
 
 /// Starts a relay to the node's distribution port, and returns the flags that lead through it.
 ///
@@ -19,6 +20,16 @@ use crate::support::{Background, Scratch, interruptible, unrouted};
 /// number of bytes that it passed on, and with its connection to the command.
 fn relay(
     node: &Node,
+    limit: u64,
+    at_limit: impl FnOnce(u64, &TcpStream) + Send + 'static,
+) -> Flags {
+    slow_relay(node, Duration::ZERO, limit, at_limit)
+}
+
+/// As [`relay`], with a pause before each two kilobytes.
+fn slow_relay(
+    node: &Node,
+    pause: Duration,
     limit: u64,
     at_limit: impl FnOnce(u64, &TcpStream) + Send + 'static,
 ) -> Flags {
@@ -33,7 +44,7 @@ fn relay(
                 let _ = io::copy(&mut &command, &mut &node);
                 let _ = node.shutdown(Shutdown::Both);
             });
-            let passed = io::copy(&mut (&node).take(limit), &mut &command);
+            let passed = io::copy(&mut Paused(&node, pause).take(limit), &mut &command);
             at_limit(passed.unwrap_or_default(), &command);
         });
     });
@@ -46,15 +57,27 @@ fn relay(
     ]
 }
 
+struct Paused<'s>(&'s TcpStream, Duration);
+
+impl Read for Paused<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        std::thread::sleep(self.1);
+        let length = buffer.len().min(2048);
+        self.0.read(&mut buffer[..length])
+    }
+}
+
 fn disconnect(command: &TcpStream) {
     let _ = command.shutdown(Shutdown::Both);
 }
 
 /// How many bytes the node sends during a complete check.
-fn size_of_a_complete_read(node: &Node) -> u64 {
+fn size_of_a_complete_read(node: &Node, pause: Duration) -> u64 {
     let (sender, receiver) = mpsc::channel();
-    let measuring = relay(node, u64::MAX, move |bytes, _| sender.send(bytes).unwrap());
-    unrouted("check").args(measuring).run().exits(0);
+    let measure = move |bytes, _: &TcpStream| sender.send(bytes).unwrap();
+    let measuring = slow_relay(node, pause, u64::MAX, measure);
+    let ran = unrouted("check").args(measuring).run();
+    ran.exits(0).says(&["3,000 bindings"]);
     receiver.recv().unwrap()
 }
 
@@ -64,8 +87,11 @@ async fn a_read_that_does_not_end_gives_no_verdict() {
     let broker = TestBroker::private(RabbitVersion::any()).await;
     let node = broker.node();
     unrouted_lab::load(node, "many", 3000).await.unwrap();
-    // A read of a node that is still busy can be larger, and a cut must fall inside every read.
-    let read_bytes = size_of_a_complete_read(node).min(size_of_a_complete_read(node));
+    // The node compresses for a slow network. A cut must fall inside even so small a read.
+    let read_bytes = size_of_a_complete_read(node, Duration::from_millis(10));
+    // A busy machine can make any one read look slow.
+    let is_larger = async || size_of_a_complete_read(node, Duration::ZERO) > read_bytes * 3 / 2;
+    until("a fast network gets uncompressed pages", is_larger).await;
 
     a_closed_connection_prints_no_report(node, read_bytes);
     a_stalled_connection_times_out(node, read_bytes);

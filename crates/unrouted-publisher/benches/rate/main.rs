@@ -1,7 +1,8 @@
 //! Measures the three ways to publish, and compares them with the Rust client amqprs (without
 //! confirms) and with the Java client (with confirms).
 //!
-//! Run it with `cargo bench --bench rate`. It needs a JDK and Debian's `librabbitmq-client-java`.
+//! Run it with `cargo bench --bench rate`. It needs Linux, a JDK and Debian's
+//! `librabbitmq-client-java`.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -55,22 +56,43 @@ impl Contender {
         }
     }
 
-    /// Publishes one round, and returns the messages per second.
-    async fn measure(self, node: &Node, client: &mut Client) -> Result<f64> {
+    async fn measure(self, node: &Node, client: &mut Client) -> Result<Round> {
         let count = match self {
             // This style is slow, so it gets fewer messages.
             Self::Ours(PublishStyle::WaitForEach) => MESSAGES / 10,
             _ => MESSAGES,
         };
+        let broker_before = cpu_seconds(node)?;
         let time = match self {
             Self::Amqprs => time_amqprs(node, count).await?,
             Self::Java => time_java(node, count)?,
             Self::Ours(style) => time_ours(node, style, count).await?,
         };
+        let broker_seconds = cpu_seconds(node)? - broker_before;
         let arrived = client.purge(QUEUE).await? as usize;
         ensure!(arrived == count, "{} lost messages", self.name());
-        Ok(count as f64 / time.as_secs_f64())
+        // The Java client publishes one more round before it, to warm up.
+        let published = match self {
+            Self::Java => 2 * count,
+            _ => count,
+        };
+        Ok(Round {
+            messages_a_second: count as f64 / time.as_secs_f64(),
+            broker_microseconds_a_message: broker_seconds * 1e6 / published as f64,
+        })
     }
+}
+
+struct Round {
+    messages_a_second: f64,
+    broker_microseconds_a_message: f64,
+}
+
+fn cpu_seconds(node: &Node) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", node.pid()?))?;
+    let fields: Vec<&str> = stat.split(' ').collect();
+    // These are `utime` and `stime` in proc(5), in hundredths of a second.
+    Ok((fields[13].parse::<f64>()? + fields[14].parse::<f64>()?) / 100.0)
 }
 
 #[tokio::main]
@@ -81,26 +103,30 @@ async fn main() -> Result<()> {
     client.queue(QUEUE, &serde_json::Value::Null).await?;
 
     // The contenders take turns, so that a slow period of the machine affects all of them.
-    let mut rates = CONTENDERS.map(|_| Vec::new());
+    let mut results = CONTENDERS.map(|_| Vec::new());
     for _ in 0..ROUNDS {
-        for (contender, rates) in CONTENDERS.iter().zip(&mut rates) {
-            rates.push(contender.measure(node, &mut client).await?);
+        for (contender, rounds) in CONTENDERS.iter().zip(&mut results) {
+            rounds.push(contender.measure(node, &mut client).await?);
         }
     }
-    let medians = rates.map(median);
-    let [amqprs_rate, java_rate, ..] = medians;
-    for (contender, rate) in CONTENDERS.iter().zip(medians) {
+    let rate_of = |rounds: &[Round]| median(rounds, |round| round.messages_a_second);
+    let [amqprs_rounds, java_rounds, ..] = &results;
+    for (contender, rounds) in CONTENDERS.iter().zip(&results) {
+        let rate = rate_of(rounds);
         println!(
-            "{:<36} {rate:>7.0} a second  {:>4.0}% of amqprs  {:>4.0}% of Java",
+            "{:<36} {rate:>7.0} a second  {:>4.0}% of amqprs  {:>4.0}% of Java  \
+             {:>5.1} µs of the broker's CPU each",
             contender.name(),
-            100.0 * rate / amqprs_rate,
-            100.0 * rate / java_rate
+            100.0 * rate / rate_of(amqprs_rounds),
+            100.0 * rate / rate_of(java_rounds),
+            median(rounds, |round| round.broker_microseconds_a_message)
         );
     }
     Ok(())
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+fn median(rounds: &[Round], figure: impl Fn(&Round) -> f64) -> f64 {
+    let mut values: Vec<f64> = rounds.iter().map(figure).collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

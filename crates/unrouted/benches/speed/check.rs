@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 use unrouted_lab::{Answer, Client, Node};
 
 use crate::measure::{TimeAndMemory, median_of_five, resident_megabytes, run_once};
@@ -65,8 +65,8 @@ fn list_and_dump(node: &Node) -> Result<TimeAndMemory> {
 /// Prints how long confirms take, first on a quiet broker and then while checks run.
 pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
     let mut client = Client::connect(node, "/").await?;
-    let arguments = json!({"x-max-length": 100});
-    client.queue("latency", &arguments).await?;
+    // With a limit, the queue would lose messages, and each check would wait to count them.
+    client.queue("latency", &Value::Null).await?;
     print_latency("alone", &mut client).await?;
 
     let check = check_over_dist(node);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A node compresses faster than this, and a page shrinks to a fifth or less.
+/// A node compresses faster than this, and a page shrinks to a fraction of its size.
 const SLOW_BYTES_PER_SECOND: f64 = 40e6;
 /// A shorter wait may be no more than a pause of one process.
 const SHORTEST_TELLING_WAIT: Duration = Duration::from_millis(50);

@@ -23,7 +23,7 @@ StartSending(),
 AwaitRelay = fun() ->
     receive
         next -> ok;
-        next_packed -> put(is_network_slow, true);
+        next_packed -> put(is_network_slow, true), ok;
         stop -> throw(abandoned);
         {'DOWN', _, _, Relay, _} -> throw(abandoned)
     end

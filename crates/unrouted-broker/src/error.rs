@@ -152,6 +152,10 @@ impl std::error::Error for Error {
 impl From<LiveError> for Error {
     fn from(error: LiveError) -> Self {
         let advice = match error {
+            LiveError::Silent { .. } => {
+                let advice = "Run `unrouted check` to see which node does not answer.";
+                return Self::new(ErrorKind::TimedOut, error.to_string(), advice).caused_by(error);
+            }
             LiveError::Entry { .. } => {
                 "Look at that node's log. Try again when RabbitMQ is running and answering on it, \
                  or use another node."

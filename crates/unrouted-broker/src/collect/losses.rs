@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 use unrouted_core::losses::{CloserLook, LossSurvey, Losses, QueueCounters, QueueCounting};
-use unrouted_core::{Name, Snapshot};
+use unrouted_core::{Gap, GapKind, Name, Snapshot};
 
 use super::counters::scrape_failure;
 use super::{ReadDepth, nothing_to_read_with};
 use crate::broker::Broker;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::http::Api;
 use crate::node::{NodeAccess, NodeJob};
 use crate::progress::{Observer, Progress, Stage};
@@ -75,11 +75,19 @@ impl Broker {
     }
 
     /// Adds the counters of the queues to a snapshot, so that a check can find their losses. It
-    /// waits only if a queue seems to have lost messages. A failure becomes a note.
+    /// waits only if a queue seems to have lost messages. If a node has stopped answering since
+    /// the snapshot, that is a gap. Any other failure becomes a note.
     pub async fn add_queue_counters(&self, snapshot: &mut Snapshot) {
         let mut survey = LossSurvey::quick(snapshot);
         match self.run_survey(&mut survey, &|_| {}).await {
             Ok(()) => survey.store_in(snapshot),
+            Err(error) if self.node.is_some() && is_silence(&error) => {
+                let message = format!(
+                    "the queues' losses were not counted, because a node stopped answering during \
+                     the check: {error}. Check again"
+                );
+                snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message));
+            }
             Err(error) => snapshot.notes.push(format!(
                 "it is not known whether queues have lost messages: {error}. Run `unrouted losses`"
             )),
@@ -186,4 +194,11 @@ impl Broker {
         QueueCounters::from_scrapes(&scrapes)
             .map_err(|error| scrape_failure(error.to_string()).caused_by(error))
     }
+}
+
+fn is_silence(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::TimedOut | ErrorKind::ConnectionLost | ErrorKind::DistUnreachable
+    )
 }

@@ -10,6 +10,7 @@ use super::report::{Loss, Losses, Period};
 use super::settle::{Settled, Settling};
 use super::unroutable::unroutable_losses;
 use super::window::{API_AT_REST, Inflow, STATISTICS_INTERVAL};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::traffic::{CountOrigin, Counters, LastingCounts, Moved, QueueCounters, signed};
@@ -152,8 +153,21 @@ impl LossSurvey {
         })
     }
 
-    /// Keeps the reads in the snapshot, for [`Losses::of_queues`].
+    /// Keeps the reads in the snapshot, for [`Losses::of_queues`]. A node that was read for the
+    /// snapshot and has gone since becomes a gap.
     pub fn store_in(self, snapshot: &mut Snapshot) {
+        // In a partition the counters leave out the other side, and the snapshot has that gap.
+        let is_whole = !snapshot.cluster_state.is_partitioned();
+        for node in &snapshot.nodes {
+            if is_whole && self.books.last.unread.contains(&node.name) {
+                let message = format!(
+                    "the losses on node {} were not counted, because it stopped answering during \
+                     the check. Check again",
+                    node.name.bare()
+                );
+                snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message));
+            }
+        }
         snapshot.queue_counters = self.reads;
         for (_, read) in &mut snapshot.queue_counters {
             read.lasting = LastingCounts::default();

@@ -49,6 +49,9 @@ pub enum LiveError {
     /// The entry node, through which the cluster is read, could not be read itself.
     #[error("node {} could not be read: {cause}", node.bare())]
     Entry { node: Name, cause: String },
+    /// The entry node fell silent in a script that waits for other members.
+    #[error("node {}, or a member that it asked, stopped answering", node.bare())]
+    Silent { node: Name },
     /// The last page did not come.
     #[error("the node's answer stopped before the end, so it cannot be used")]
     Unfinished,

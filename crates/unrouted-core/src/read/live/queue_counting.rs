@@ -21,7 +21,7 @@ pub struct QueueCounting {
     at_start: QueueCounters,
     queues: BTreeMap<Place, QueueRows>,
     has_second_pass: bool,
-    failure: Option<NodeFailure>,
+    failure: Option<LiveError>,
     is_finished: bool,
 }
 
@@ -45,6 +45,19 @@ struct Sums {
     auto_acked: i64,
 }
 
+/// Reads a `failed` page. The script fails with `{Member, Why}` if a member does not answer it.
+fn error_of(page: &Page<'_>) -> LiveError {
+    let why = match page.body.as_record("error") {
+        Some([reason]) => reason.as_tuple().map_or(reason, |[_member, why]| why),
+        None => page.body,
+    };
+    if why.is_atom("timeout") || why.is_atom("nodedown") {
+        let node = page.node.clone();
+        return LiveError::Silent { node };
+    }
+    NodeFailure::of(page).into_error()
+}
+
 impl QueueCounting {
     /// Reads the next page.
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
@@ -53,7 +66,7 @@ impl QueueCounting {
 
     pub fn finish(mut self) -> Result<QueueCounters, LiveError> {
         if let Some(failure) = self.failure {
-            return Err(failure.into_error());
+            return Err(failure);
         }
         if !self.is_finished {
             return Err(LiveError::Unfinished);
@@ -82,7 +95,7 @@ impl QueueCounting {
                     self.add_row(about, row)?;
                 }
             }
-            b"failed" => self.failure = Some(NodeFailure::of(page)),
+            b"failed" => self.failure = Some(error_of(page)),
             b"finished" => self.is_finished = true,
             _ => {}
         }
@@ -307,4 +320,25 @@ fn fingerprint(bytes: &[u8]) -> u64 {
         (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
     });
     hash.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::read::live::fake_cluster::page;
+
+    #[test]
+    fn the_entry_node_is_not_blamed_alone_for_a_silent_member() {
+        for (body, is_silence) in [
+            ("timeout", true),
+            ("{error,{b,timeout}}", true),
+            ("{error,{b,nodedown}}", true),
+            ("{error,undef}", false),
+        ] {
+            let mut counting = QueueCounting::default();
+            counting.accept(&page("a", "failed", body)).unwrap();
+            let error = counting.finish().unwrap_err().to_string();
+            assert_eq!(error.contains("or a member"), is_silence, "{error}");
+        }
+    }
 }

@@ -38,6 +38,8 @@ fn slow_relay(
     let node_address = node.dist_address();
     std::thread::spawn(move || {
         let (command, _) = listener.accept().unwrap();
+        // A check connects again to count losses, and then finds the node gone.
+        drop(listener);
         let node = TcpStream::connect(node_address).unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -71,13 +73,14 @@ fn disconnect(command: &TcpStream) {
     let _ = command.shutdown(Shutdown::Both);
 }
 
-/// How many bytes the node sends during a complete check.
+/// How many bytes the node sends for all its tables.
 fn size_of_a_complete_read(node: &Node, pause: Duration) -> u64 {
     let (sender, receiver) = mpsc::channel();
     let measure = move |bytes, _: &TcpStream| sender.send(bytes).unwrap();
     let measuring = slow_relay(node, pause, u64::MAX, measure);
     let ran = unrouted("check").args(measuring).run();
-    ran.exits(0).says(&["3,000 bindings"]);
+    ran.exits(3)
+        .says(&["3,000 bindings", "stopped answering during the check"]);
     receiver.recv().unwrap()
 }
 

@@ -7,7 +7,8 @@ use super::{EVERY_KIND, add_healthy_traffic, lose_in_every_way, rows};
 use crate::analysis::losses::{Basis, LossSurvey, Losses, Reason};
 use crate::model::snapshot::Snapshot;
 use crate::model::traffic::CountOrigin::{Agent, Api, Node, Prometheus};
-use crate::model::traffic::{CountedType, Death, DeathCounter};
+use crate::model::traffic::{CountedType, Death, DeathCounter, QueueCounters};
+use crate::read::live::fake_cluster::{self, FakeNode};
 
 #[test]
 fn each_queue_gets_its_true_count_beside_healthy_traffic() {
@@ -219,6 +220,21 @@ fn a_check_waits_only_for_a_queue_that_seems_to_lose() {
     assert_eq!(cluster.now(), 0.0);
     lose_in_every_way(&mut cluster);
     assert_eq!(check(&mut cluster), EVERY_KIND);
+}
+
+#[test]
+fn a_node_that_goes_between_the_tables_and_the_counters_is_a_gap() {
+    for has_gone in [false, true] {
+        let mut snapshot = fake_cluster::read(&[FakeNode::mnesia(&[], &[])], &[]);
+        let mut counters = QueueCounters::default();
+        if has_gone {
+            counters.unread.push(snapshot.nodes[0].name.clone());
+        }
+        let mut survey = LossSurvey::quick(&snapshot);
+        survey.record(0.0, counters);
+        survey.store_in(&mut snapshot);
+        assert_eq!(snapshot.gaps.len(), usize::from(has_gone));
+    }
 }
 
 #[test]

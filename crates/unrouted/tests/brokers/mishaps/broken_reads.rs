@@ -26,7 +26,7 @@ fn relay(
     slow_relay(node, Duration::ZERO, limit, at_limit)
 }
 
-/// As [`relay`], with a pause before each two kilobytes.
+/// As [`relay`], with a pause before each few kilobytes.
 fn slow_relay(
     node: &Node,
     pause: Duration,
@@ -40,6 +40,7 @@ fn slow_relay(
         let (command, _) = listener.accept().unwrap();
         // A check connects again to count losses, and then finds the node gone.
         drop(listener);
+        command.set_nodelay(true).unwrap();
         let node = TcpStream::connect(node_address).unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -64,8 +65,7 @@ struct Paused<'s>(&'s TcpStream, Duration);
 impl Read for Paused<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         std::thread::sleep(self.1);
-        let length = buffer.len().min(2048);
-        self.0.read(&mut buffer[..length])
+        self.0.read(buffer)
     }
 }
 
@@ -91,7 +91,7 @@ async fn a_read_that_does_not_end_gives_no_verdict() {
     let node = broker.node();
     unrouted_lab::load(node, "many", 3000).await.unwrap();
     // The node compresses for a slow network. A cut must fall inside even so small a read.
-    let read_bytes = size_of_a_complete_read(node, Duration::from_millis(10));
+    let read_bytes = size_of_a_complete_read(node, Duration::from_millis(30));
     // A busy machine can make any one read look slow.
     let is_larger = async || size_of_a_complete_read(node, Duration::ZERO) > read_bytes * 3 / 2;
     until("a fast network gets uncompressed pages", is_larger).await;

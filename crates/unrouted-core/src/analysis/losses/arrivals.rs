@@ -155,6 +155,12 @@ impl Books {
         self.positions.contains_key(&(vhost.clone(), name.clone()))
     }
 
+    /// The accounts of the queues that a path can lead to.
+    pub(super) fn targets_of(&self, path: &DeadLetterPath) -> impl Iterator<Item = &Account> {
+        let names = self.profiles.targets.get(path).into_iter().flatten();
+        names.filter_map(|name| self.account(&(path.vhost.clone(), name.clone())))
+    }
+
     fn account(&self, place: &Place) -> Option<&Account> {
         self.accounts.get(*self.positions.get(place)?)
     }

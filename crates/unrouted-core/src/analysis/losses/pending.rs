@@ -111,6 +111,17 @@ impl Account {
         pending
     }
 
+    /// Whether `pending.likely` is all that is missing. The first answers of a busy queue give only
+    /// a part, so most of its answers must show that figure.
+    pub(super) fn is_exactly(&self, pending: Pending, origin: CountOrigin) -> bool {
+        let usual = |inflow| {
+            let (_, usual) = self.window(origin).bounds(inflow).likely?;
+            Some(positive(usual - self.base(inflow)?))
+        };
+        let usual = usual(Inflow::Published).max(usual(Inflow::Entered));
+        pending.most == pending.likely || usual == Some(pending.likely)
+    }
+
     /// Whether every answer was short by more messages than are booked, although so few that they
     /// could be on their way.
     pub(super) fn is_too_busy_to_tell(&self, origin: CountOrigin) -> bool {

@@ -185,6 +185,10 @@ impl Books {
         }
     }
 
+    pub(super) fn unplaced_before_last_read(&self) -> Deaths {
+        self.unplaced_at(self.moments.iter().rev().nth(1))
+    }
+
     fn unplaced_at(&self, moment: Option<&Moment>) -> Deaths {
         let mut deaths = moment.map(|it| it.died.clone()).unwrap_or_default();
         for (counter, count) in &mut deaths {

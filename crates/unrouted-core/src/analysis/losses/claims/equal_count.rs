@@ -10,21 +10,29 @@ use crate::model::traffic::{Death, DeathCounter};
 
 /// With more queues, some set of them adds up to almost any count.
 const MOST_QUEUES_TO_MATCH: usize = 6;
+/// So many messages of a busy queue can seem missing only because they are on their way.
+const FEW: u64 = 2;
 
 impl Books {
     /// No setting shows that messages have their own expiration, so a purge looks the same.
     pub(super) fn match_counts(&self, shortfalls: &[(usize, u64)]) -> Vec<Claim> {
         let earlier = self.unplaced_earlier();
+        let before_last_read = self.unplaced_before_last_read();
         let mut claims = Vec::new();
         for (counter, count) in self.unplaced_beyond_queues() {
-            // A few deaths can be so new that their queue does not show them yet.
-            let is_settled = count > 2 || earlier.get(&counter) == Some(&count);
+            // Deaths can be so new that their queue does not show them yet.
+            let is_settled = match count > FEW {
+                true => before_last_read.get(&counter) >= Some(&count),
+                false => earlier.get(&counter) == Some(&count),
+            };
             if counter.death != Death::Expired || count == 0 || !is_settled {
                 continue;
             }
             // Lower bounds add up to a count only by chance.
-            let mut accounts = self.accounts.iter();
-            if accounts.any(|account| self.has_only_a_lower_bound(account, counter)) {
+            if self.accounts.iter().any(|account| {
+                self.has_only_a_lower_bound(account, counter)
+                    || self.has_letters_to_book(account, counter)
+            }) {
                 continue;
             }
             let mut candidates = shortfalls.to_vec();
@@ -32,7 +40,7 @@ impl Books {
                 let account = &self.accounts[*index];
                 let is_taken = claims.iter().any(|claim: &Claim| claim.account == *index);
                 // A busy queue's last message or two match too easily.
-                let is_clear = *size > 2
+                let is_clear = *size > FEW
                     || (account.most_returned() == 0
                         && account.pending(self.last.origin).sure == *size);
                 !is_taken
@@ -73,14 +81,30 @@ impl Books {
         claims
     }
 
-    /// Whether a queue has lost messages, could have had these deaths, and has too old a depth to
-    /// show how many.
+    /// Whether a queue has lost messages, could have had these deaths, and does not show yet how
+    /// many.
     fn has_only_a_lower_bound(&self, account: &Account, counter: DeathCounter) -> bool {
         let was_asked = account.samples.last().is_some_and(|it| it.contents.is_live);
-        if was_asked || limit(account, counter, Round::Elimination) == 0 {
+        // The count to match is without what such a queue has just answered.
+        let is_deducted = was_asked && limit(account, counter, Round::Sure) > 0;
+        if is_deducted || limit(account, counter, Round::Elimination) == 0 {
             return false;
         }
         let pending = account.pending(self.last.origin);
-        pending.most > pending.likely && pending.likely + account.booked() > 0
+        let has_lost = pending.likely + account.booked() > 0;
+        account.newest_deaths() > pending.likely + FEW
+            || (has_lost && !account.is_exactly(pending, self.last.origin))
+    }
+
+    /// Whether a queue has dead letters that are not booked yet, and may have had these deaths in
+    /// the queue that they went to. That queue's own counts do not show them.
+    fn has_letters_to_book(&self, account: &Account, counter: DeathCounter) -> bool {
+        if account.pending(self.last.origin).likely == 0 && account.newest_deaths() == 0 {
+            return false;
+        }
+        let profile = account.profile.as_deref();
+        let letters = profile.and_then(|it| it.dead_letters.as_ref());
+        let mut targets = letters.into_iter().flat_map(|it| self.targets_of(&it.path));
+        targets.any(|target| limit(target, counter, Round::Sure) > 0)
     }
 }

@@ -1,6 +1,7 @@
 //! The books against a simulated broker, which knows what it has lost.
 
 mod cluster;
+mod coincidences;
 mod once;
 mod watching;
 mod words;

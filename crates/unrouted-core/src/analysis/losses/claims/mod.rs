@@ -201,13 +201,15 @@ impl Books {
             let own = &self.accounts[account];
             for ((counter, _), mut count) in deaths.iter().zip(forced) {
                 // Dead letters that go round between quorum queues are hard to place. They must not
-                // become the loss of a queue that is merely busy.
+                // become the loss of a queue that is merely busy, or of the one behind it. Only a
+                // queue that gets dead letters can send more of them than its shortfall shows.
                 let would_be_lost = own.profile.as_ref().is_some_and(|it| !it.may_hand_on());
+                let gets_letters = self.profiles.all_targets.contains(&own.place);
                 // A busy consumer always seems to have some deliveries that it may have rejected.
                 let rests_on_deliveries =
                     matches!(counter.death, Death::Rejected | Death::DeliveryLimit);
                 let needs_shortfall = match counter.forwarded {
-                    true => would_be_lost,
+                    true => would_be_lost || !gets_letters,
                     false => rests_on_deliveries,
                 };
                 if is_elimination && count > 0 && needs_shortfall {

@@ -1,5 +1,5 @@
-//! A purge beside expiries that no setting shows. While the books catch up, the count of those
-//! expiries can equal the purge by chance, and a watcher cannot take a wrong reason back.
+//! Expiries that no setting shows. While the books catch up, their count can fit another queue by
+//! chance, and a watcher cannot take a wrong row back.
 
 use serde_json::json;
 
@@ -7,7 +7,7 @@ use super::cluster::Cluster;
 use super::rows;
 use crate::analysis::losses::Books;
 use crate::model::traffic::CountOrigin::Node;
-use crate::model::traffic::Death;
+use crate::model::traffic::{CountedType, Death, DeathCounter};
 
 /// Quorum queues, which do not number their messages. `work` sends dead letters to `parked`.
 fn watched_cluster(seed: u64) -> (Cluster, Books) {
@@ -85,4 +85,22 @@ fn dead_letters_that_expire_in_their_second_queue_are_not_taken_for_a_purge() {
         let truth = ["parked expired 9", "purged unexplained 9"];
         assert_eq!(rows(&cluster.booked), truth, "{polls_between}");
     }
+}
+
+#[test]
+fn a_queue_that_is_merely_busy_sends_no_dead_letters_to_expire_behind_it() {
+    let (mut cluster, mut books) = watched_cluster(0);
+    cluster.queue("work").flood = 4;
+    // A retry loop leaves such deaths, which no shortfall shows.
+    let of_a_retry_loop = DeathCounter {
+        death: Death::Rejected,
+        kind: CountedType::Quorum,
+        forwarded: true,
+    };
+    cluster.deaths.insert(of_a_retry_loop, 2);
+    expire(&mut cluster, 9);
+    purge(&mut cluster, 9);
+    cluster.watch(&mut books, 16);
+    let truth = ["expiring unexplained 9", "purged unexplained 9"];
+    assert_eq!(rows(&cluster.booked), truth);
 }

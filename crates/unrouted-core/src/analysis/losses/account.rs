@@ -179,7 +179,7 @@ impl Account {
         slide(&mut self.samples, sample, |sample| sample.at, origin);
         if contents.is_live {
             self.asked_at = Some(now);
-            self.answers.add(self.apparent(), counts.movement);
+            self.answers.add(self.apparent(), &sample);
         } else {
             self.answers = Answers::default();
         }

@@ -10,6 +10,7 @@ use crate::model::traffic::{CountOrigin, CountedType, positive, signed};
 const ENOUGH_ANSWERS: usize = 6;
 /// The same for a single message in a queue that has never lost one.
 const ENOUGH_FOR_ONE_MESSAGE: usize = 12;
+const ENOUGH_STILL_ANSWERS: usize = 4;
 const MOST_UNCLEAR_IN_A_ROW: usize = 3;
 
 /// What a queue has answered since it last showed that nothing is pending.
@@ -19,11 +20,21 @@ pub(super) struct Answers {
     pub(super) short: usize,
     /// In how many of the latest ones the traffic during the read could hide a shortfall.
     unclear: usize,
+    /// The shortfall that the latest answers with nothing moving have shown, and how many they are.
+    /// On a busy broker they are too far apart for one window.
+    still: Option<(i64, usize)>,
 }
 
 impl Answers {
-    /// `movement` is by how much more than `pending` may be missing.
-    pub(super) fn add(&mut self, pending: i64, movement: u64) {
+    /// `pending` is by this sample. Its movement is by how much more may be missing.
+    pub(super) fn add(&mut self, pending: i64, sample: &Sample) {
+        let movement = sample.movement;
+        let shortfall = sample.shortfall(Inflow::Published).unwrap_or(0);
+        let allowed = shortfall..=shortfall + signed(movement);
+        self.still.take_if(|(it, _)| !allowed.contains(it));
+        if movement == 0 {
+            self.still.get_or_insert((shortfall, 0)).1 += 1;
+        }
         if pending > 0 {
             self.short += 1;
             self.unclear = 0;
@@ -32,6 +43,12 @@ impl Answers {
         } else {
             *self = Self::default();
         }
+    }
+
+    /// The shortfall by `Inflow::Published`, if enough answers agree on it exactly.
+    fn steady(&self) -> Option<i64> {
+        let (shortfall, answers) = self.still?;
+        (answers >= ENOUGH_STILL_ANSWERS).then_some(shortfall)
     }
 }
 
@@ -89,7 +106,10 @@ impl Account {
         // A queue numbers a message when it has it. So by that count a message can be on its way
         // only to a consumer that does not acknowledge.
         let has_none_on_the_way = inflow == Inflow::Entered && self.moved.auto_acked == 0;
-        let steady = above(bounds.steady);
+        let steady = above(match inflow {
+            Inflow::Published => bounds.steady.or(self.answers.steady()),
+            Inflow::Entered => bounds.steady,
+        });
         if pending.sure > 0 || has_none_on_the_way || self.has_lasted(steady) {
             pending.sure = pending.sure.max(steady);
         }

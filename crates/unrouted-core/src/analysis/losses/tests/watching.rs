@@ -303,6 +303,24 @@ fn most_of_a_purge_is_counted_while_no_read_finds_the_queue_still() {
 }
 
 #[test]
+fn a_purge_is_counted_whole_if_only_every_other_read_finds_the_queue_still() {
+    for purged in [0, 14] {
+        let mut cluster = Cluster::new(Node, 0);
+        let mut books = Books::default();
+        cluster.declare("busy", json!({"x-queue-type": "quorum"}));
+        cluster.watch(&mut books, 6);
+        cluster.publish("busy", purged);
+        cluster.queue("busy").messages = 0;
+        for flood in [2, 0].repeat(20) {
+            cluster.queue("busy").flood = flood;
+            cluster.watch(&mut books, 1);
+        }
+        let expected = (purged > 0).then_some("busy unexplained 14");
+        assert_eq!(rows(&cluster.booked), Vec::from_iter(expected));
+    }
+}
+
+#[test]
 fn the_read_after_a_restart_says_what_could_not_be_counted() {
     let mut cluster = Cluster::new(Node, 0);
     let mut books = Books::default();

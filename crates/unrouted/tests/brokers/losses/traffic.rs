@@ -217,12 +217,15 @@ impl Play {
 
         let mut consumer = Consumer::start(&mut client, &case.name, PREFETCH).await;
         self.is_settled.store(true, SeqCst);
+        let mut passed = 0;
         while !self.should_rest.load(SeqCst) {
             publisher.publish(1).await;
             consumer.reply_to_next(1, Reply::Ack).await;
             self.consumed.fetch_add(1, SeqCst);
-            // An exact count needs some reads in which no message moves, also if they are slow.
-            for _ in 0..fastrand::u8(1..=6) {
+            passed += 1;
+            // An exact count needs some reads in which no message moves. The pauses grow, so that a
+            // slow machine gets such reads too.
+            for _ in 0..fastrand::u64(1..=6 + passed / 4) {
                 pause().await;
             }
         }

@@ -115,11 +115,8 @@ async fn every_write_is_refused(node: &Node, client: &ConsoleClient) {
     for (path, fields) in checked_by_broker {
         let form = format!("{fields}&reason=why");
         let mut page = client.post(path, &form).await.text;
-        // A look can outlast its request. Its page then shows how it has ended.
         if path.starts_with("/replay") {
-            let has_ended = async || !client.get(path).await.text.contains("Looking: ");
-            until("the look has ended", has_ended).await;
-            page = client.get(path).await.text;
+            page = client.get_after_look(path).await.text;
         }
         let is_refused_by_broker = page.contains("ACCESS_REFUSED") || page.contains("401");
         assert!(is_refused_by_broker, "{path}: {page}");

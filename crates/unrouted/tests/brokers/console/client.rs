@@ -56,6 +56,13 @@ impl ConsoleClient {
     }
 
     /// Sends a form with the session's token and these URL-encoded fields.
+    /// A look at a queue can outlast its request. This is its page when it has ended.
+    pub(super) async fn get_after_look(&self, path: &str) -> FetchedPage {
+        let has_ended = async || !self.get(path).await.text.contains("Looking: ");
+        until("the look has ended", has_ended).await;
+        self.get(path).await
+    }
+
     pub(super) async fn post(&self, path: &str, fields: &str) -> FetchedPage {
         let form = format!("token={}&{fields}", self.token);
         FetchedPage::fetch(self.request(Method::POST, path).body(form)).await

@@ -151,11 +151,12 @@ impl std::error::Error for Error {
 
 impl From<LiveError> for Error {
     fn from(error: LiveError) -> Self {
+        let kind = match error {
+            LiveError::Silent { .. } => ErrorKind::TimedOut,
+            _ => ErrorKind::UnexpectedReply,
+        };
         let advice = match error {
-            LiveError::Silent { .. } => {
-                let advice = "Run `unrouted check` to see which node does not answer.";
-                return Self::new(ErrorKind::TimedOut, error.to_string(), advice).caused_by(error);
-            }
+            LiveError::Silent { .. } => "Run `unrouted check` to see which node does not answer.",
             LiveError::Entry { .. } => {
                 "Look at that node's log. Try again when RabbitMQ is running and answering on it, \
                  or use another node."
@@ -166,7 +167,7 @@ impl From<LiveError> for Error {
             }
             _ => "Look at the node's log, and check that the node runs RabbitMQ 3.8 or later.",
         };
-        Self::new(ErrorKind::UnexpectedReply, error.to_string(), advice).caused_by(error)
+        Self::new(kind, error.to_string(), advice).caused_by(error)
     }
 }
 

@@ -75,16 +75,16 @@ impl Broker {
     }
 
     /// Adds the counters of the queues to a snapshot, so that a check can find their losses. It
-    /// waits only if a queue seems to have lost messages. If a node has stopped answering since
-    /// the snapshot, that is a gap. Any other failure becomes a note.
+    /// waits only if a queue seems to have lost messages. If a node can no longer be reached, that
+    /// is a gap. Any other failure becomes a note, and the report lists losses as not examined.
     pub async fn add_queue_counters(&self, snapshot: &mut Snapshot) {
         let mut survey = LossSurvey::quick(snapshot);
         match self.run_survey(&mut survey, &|_| {}).await {
             Ok(()) => survey.store_in(snapshot),
-            Err(error) if self.node.is_some() && is_silence(&error) => {
+            Err(error) if self.node.is_some() && is_out_of_reach(&error) => {
                 let message = format!(
-                    "the queues' losses were not counted, because a node stopped answering during \
-                     the check: {error}. Check again"
+                    "the queues' losses were not counted, because a node could no longer be \
+                     reached: {error}. Check again"
                 );
                 snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message));
             }
@@ -196,9 +196,14 @@ impl Broker {
     }
 }
 
-fn is_silence(error: &Error) -> bool {
+/// An answer that cannot be understood is not among these. A newer RabbitMQ may keep its counters
+/// elsewhere, and that must not fail every check of its routing tables.
+fn is_out_of_reach(error: &Error) -> bool {
     matches!(
         error.kind(),
-        ErrorKind::TimedOut | ErrorKind::ConnectionLost | ErrorKind::DistUnreachable
+        ErrorKind::TimedOut
+            | ErrorKind::ConnectionLost
+            | ErrorKind::DistUnreachable
+            | ErrorKind::CtlFailed
     )
 }

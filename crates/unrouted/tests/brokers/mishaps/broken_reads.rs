@@ -11,7 +11,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use unrouted_lab::Node;
 
-use crate::harness::{Flags, RabbitVersion, TestBroker, check};
+use crate::harness::{Flags, RabbitVersion, TestBroker, check, ctl};
 use crate::support::{Background, Scratch, interruptible, unrouted, until};
 
 /// Starts a relay to the node's distribution port, and returns the flags that lead through it.
@@ -80,7 +80,7 @@ fn size_of_a_complete_read(node: &Node, pause: Duration) -> u64 {
     let measuring = slow_relay(node, pause, u64::MAX, measure);
     let ran = unrouted("check").args(measuring).run();
     ran.exits(3)
-        .says(&["3,000 bindings", "stopped answering during the check"]);
+        .says(&["3,000 bindings", "losses were not counted"]);
     receiver.recv().unwrap()
 }
 
@@ -99,6 +99,7 @@ async fn a_read_that_does_not_end_gives_no_verdict() {
     a_closed_connection_prints_no_report(node, read_bytes);
     a_stalled_connection_times_out(node, read_bytes);
     truncated_output_of_rabbitmqctl_is_noticed(node);
+    losses_that_rabbitmqctl_fails_to_count_are_a_gap(node);
     an_interrupted_snapshot_keeps_the_earlier_file(node, read_bytes);
     check(node).exits(0);
     a_node_that_dies_is_named_as_a_lost_connection(node, read_bytes);
@@ -125,6 +126,20 @@ fn truncated_output_of_rabbitmqctl_is_noticed(node: &Node) {
     let truncating = format!(r#"sh -c 'sh "$0" "$@" | head -n 24' {:?}"#, node.ctl_path());
     let ran = unrouted("check --ctl").args([truncating]).run();
     ran.exits(2).says(&["stopped before the end"]);
+}
+
+fn losses_that_rabbitmqctl_fails_to_count_are_a_gap(node: &Node) {
+    let scratch = Scratch::new();
+    // This rabbitmqctl works only once, which is for the tables.
+    let once = format!(
+        r#"sh -c 'mkdir "$0" && exec sh "$@"' {:?} {:?}"#,
+        scratch.path("has-run"),
+        node.ctl_path()
+    );
+    let ran = unrouted("check --ctl").args([once]).run();
+    ran.exits(3)
+        .says(&["3,000 bindings", "losses were not counted"]);
+    unrouted("check").args(ctl(node)).run().exits(0);
 }
 
 fn an_interrupted_snapshot_keeps_the_earlier_file(node: &Node, read_bytes: u64) {

@@ -57,7 +57,9 @@ const METRICS: [Metric; 13] = [
         name: "unrouted_counters_complete",
         kind: Gauge,
         help: "1 if every node's drops are counted by exchange",
-        series: |status| only(status.is_counting && status.notes.is_empty()),
+        series: |status| {
+            only(status.is_counting && status.notes.is_empty() && !status.is_overdue())
+        },
     },
     Metric {
         name: "unrouted_losses_complete",

@@ -160,13 +160,18 @@ impl WatchStatus {
         let Some(checked) = &self.checked else {
             return Err("the first check has not ended yet");
         };
-        if self.fresh_until.is_some_and(|until| until < Instant::now()) {
+        if self.is_overdue() {
             return Err(
                 "the broker has stopped answering, or answers much more slowly than before. Check \
                  that it is running and can be reached",
             );
         }
         Ok(checked)
+    }
+
+    /// Whether the watcher still waits for a read that should have ended.
+    pub(super) fn is_overdue(&self) -> bool {
+        self.fresh_until.is_some_and(|until| until < Instant::now())
     }
 
     pub(super) fn add_to_chart(&mut self, point: ChartPoint) {

@@ -50,6 +50,21 @@ async fn the_events_and_metrics_of_an_incident() {
     insta::assert_snapshot!("events_of_an_incident", lines.join("\n"));
 }
 
+#[tokio::test(start_paused = true)]
+async fn no_metric_calls_anything_complete_while_the_broker_hangs() {
+    let broker = FakeBroker::new(healthy());
+    let mut watcher = Simulation::new(settings(&broker));
+    let complete = |watcher: &Simulation| {
+        let body = metrics::to_text(watcher.handle.latest_status()).unwrap();
+        body.matches("_complete 1\n").count()
+    };
+    watcher.run_until(11).await;
+    assert!(complete(&watcher) >= 2);
+    broker.state().poll_time = std::time::Duration::from_secs(3600);
+    watcher.run_until(26).await;
+    assert_eq!(complete(&watcher), 0);
+}
+
 /// The incident's cluster as an export shows it. By its declared bindings, [`DEAD_KEY`] is routed.
 fn as_declared() -> Snapshot {
     let mut snapshot = damaged();

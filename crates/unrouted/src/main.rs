@@ -23,6 +23,7 @@ mod signals;
 mod source;
 mod timeline;
 mod unrouted_message;
+mod usage_error;
 mod watch;
 
 use std::process::ExitCode;
@@ -31,7 +32,8 @@ use clap::Parser;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    match cli::Cli::parse().run().await {
+    let parsed = cli::Cli::try_parse().map_err(usage_error::without_passwords);
+    match parsed.unwrap_or_else(|error| error.exit()).run().await {
         Ok(exit) => exit.into(),
         Err(error) => exit::report(&error).into(),
     }

@@ -66,6 +66,18 @@ fn the_config_file_can_ignore_a_rule_but_not_a_misspelt_one() {
 }
 
 #[test]
+fn a_misplaced_url_is_quoted_without_its_password() {
+    for before in ["", "check", "check --format", "check --timeout"] {
+        let url = "http://ops:hunter2@127.0.0.1:1";
+        let ran = unrouted(before).args([url]).run().exits(2);
+        assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
+        ran.says(&["http://...@127.0.0.1:1"]);
+    }
+    let ran = unrouted("check http://127.0.0.1:1").run();
+    ran.exits(2).says(&["'http://127.0.0.1:1'"]);
+}
+
+#[test]
 fn a_mistake_in_the_config_file_is_named_by_its_line_without_quoting_a_password() {
     check_with_config("[connections.eu]\nreadonly = true")
         .exits(2)

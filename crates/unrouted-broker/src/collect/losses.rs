@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::Instant;
+use unrouted_core::live::LiveError;
 use unrouted_core::losses::{CloserLook, LossSurvey, Losses, QueueCounters, QueueCounting};
 use unrouted_core::{Gap, GapKind, Name, Snapshot};
 
@@ -199,11 +200,13 @@ impl Broker {
 /// An answer that cannot be understood is not among these. A newer RabbitMQ may keep its counters
 /// elsewhere, and that must not fail every check of its routing tables.
 fn is_out_of_reach(error: &Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::TimedOut
-            | ErrorKind::ConnectionLost
-            | ErrorKind::DistUnreachable
-            | ErrorKind::CtlFailed
-    )
+    let cause = std::error::Error::source(error).and_then(|it| it.downcast_ref());
+    matches!(cause, Some(LiveError::Unfinished))
+        || matches!(
+            error.kind(),
+            ErrorKind::TimedOut
+                | ErrorKind::ConnectionLost
+                | ErrorKind::DistUnreachable
+                | ErrorKind::CtlFailed
+        )
 }

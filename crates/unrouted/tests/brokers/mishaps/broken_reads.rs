@@ -129,16 +129,18 @@ fn truncated_output_of_rabbitmqctl_is_noticed(node: &Node) {
 }
 
 fn losses_that_rabbitmqctl_fails_to_count_are_a_gap(node: &Node) {
-    let scratch = Scratch::new();
-    // This rabbitmqctl works only once, which is for the tables.
-    let once = format!(
-        r#"sh -c 'mkdir "$0" && exec sh "$@"' {:?} {:?}"#,
-        scratch.path("has-run"),
-        node.ctl_path()
-    );
-    let ran = unrouted("check --ctl").args([once]).run();
-    ran.exits(3)
-        .says(&["3,000 bindings", "losses were not counted"]);
+    for later_exit_code in [0, 1] {
+        let scratch = Scratch::new();
+        // This rabbitmqctl answers only once, which is for the tables.
+        let once = format!(
+            r#"sh -c 'mkdir "$0" && exec sh "$@"; exit {later_exit_code}' {:?} {:?}"#,
+            scratch.path("has-run"),
+            node.ctl_path()
+        );
+        let ran = unrouted("check --ctl").args([once]).run();
+        ran.exits(3)
+            .says(&["3,000 bindings", "losses were not counted"]);
+    }
     unrouted("check").args(ctl(node)).run().exits(0);
 }
 

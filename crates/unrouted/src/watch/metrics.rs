@@ -58,14 +58,16 @@ const METRICS: [Metric; 13] = [
         kind: Gauge,
         help: "1 if every node's drops are counted by exchange",
         series: |status| {
-            only(status.is_counting && status.notes.is_empty() && !status.is_overdue())
+            only(status.is_counting && status.notes.is_empty() && !status.has_silent_node())
         },
     },
     Metric {
         name: "unrouted_losses_complete",
         kind: Gauge,
         help: "1 if every loss in a queue can be counted",
-        series: |status| only(status.losses.is_complete && status.current().is_ok()),
+        series: |status| {
+            only(status.losses.is_complete && status.current().is_ok() && !status.has_silent_node())
+        },
     },
     Metric {
         name: "unrouted_history_failing",

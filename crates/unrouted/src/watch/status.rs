@@ -10,7 +10,7 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
 use unrouted_core::changes::News;
 use unrouted_core::traffic::{Count, Gauges, Traffic, Window};
-use unrouted_core::{Coverage, Ignores, Name, Report, Snapshot};
+use unrouted_core::{Coverage, GapKind, Ignores, Name, Report, Snapshot};
 
 use super::follower::SUBSCRIBER_BACKLOG;
 use super::losses::LossStatus;
@@ -169,8 +169,14 @@ impl WatchStatus {
         Ok(checked)
     }
 
+    /// Whether a node has fallen silent, which the last read of the counters may be too old to show.
+    pub(super) fn has_silent_node(&self) -> bool {
+        let mut gaps = self.checked.iter().flat_map(|it| &it.report.gaps);
+        self.is_overdue() || gaps.any(|gap| gap.kind == GapKind::UnreadNode)
+    }
+
     /// Whether the watcher still waits for a read that should have ended.
-    pub(super) fn is_overdue(&self) -> bool {
+    fn is_overdue(&self) -> bool {
         self.fresh_until.is_some_and(|until| until < Instant::now())
     }
 

@@ -51,7 +51,7 @@ async fn the_events_and_metrics_of_an_incident() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_metric_calls_anything_complete_while_the_broker_hangs() {
+async fn no_metric_calls_anything_complete_while_a_node_is_silent() {
     let broker = FakeBroker::new(healthy());
     let mut watcher = Simulation::new(settings(&broker));
     let complete = |watcher: &Simulation| {
@@ -60,8 +60,17 @@ async fn no_metric_calls_anything_complete_while_the_broker_hangs() {
     };
     watcher.run_until(11).await;
     assert!(complete(&watcher) >= 2);
+
+    // The node was still there for the last poll, and is gone for the check.
+    broker.state().snapshot = with_unread_node(healthy());
+    watcher.run_until(41).await;
+    assert_eq!(complete(&watcher), 0);
+    broker.state().snapshot = healthy();
+    watcher.run_until(71).await;
+    assert!(complete(&watcher) >= 2);
+
     broker.state().poll_time = std::time::Duration::from_secs(3600);
-    watcher.run_until(26).await;
+    watcher.run_until(90).await;
     assert_eq!(complete(&watcher), 0);
 }
 

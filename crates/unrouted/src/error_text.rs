@@ -3,6 +3,8 @@
 use unrouted_broker::gate::GateError;
 use unrouted_core::import::ImportError;
 
+use crate::passwords;
+
 /// Like anyhow's `{:#}`, but it ends at an error of our libraries. Their messages already hold the
 /// words of their sources.
 pub(crate) fn describe(error: &anyhow::Error) -> String {
@@ -16,5 +18,5 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
             break;
         }
     }
-    parts.join(": ")
+    passwords::hide_in(parts.join(": "))
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use unrouted_broker::gate::GateError;
 
 use crate::render::{self, BAD, BOLD, paint};
-use crate::{error_advice, error_text};
+use crate::{error_advice, error_text, passwords};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Exit {
@@ -77,6 +77,16 @@ pub(crate) fn with_json_error(is_json: bool, result: anyhow::Result<Exit>) -> an
         let _ = render::print_unfiltered(|out| writeln!(out, "{object:#}"));
     }
     result
+}
+
+/// Prints what is wrong with the command line, or the help that it asked for.
+pub(crate) fn report_usage(error: &clap::Error) -> Exit {
+    let text = passwords::hide_in(error.to_string());
+    if text == error.to_string() {
+        error.exit();
+    }
+    let _ = write!(anstream::stderr(), "{text}");
+    Exit::CouldNotRun
 }
 
 /// Prints the error with its advice, and returns the exit code for it.

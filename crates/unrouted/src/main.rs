@@ -17,13 +17,13 @@ mod fleet;
 mod header;
 mod ignore_entry;
 mod logging;
+mod passwords;
 mod refusal_advice;
 mod render;
 mod signals;
 mod source;
 mod timeline;
 mod unrouted_message;
-mod usage_error;
 mod watch;
 
 use std::process::ExitCode;
@@ -32,8 +32,11 @@ use clap::Parser;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let parsed = cli::Cli::try_parse().map_err(usage_error::without_passwords);
-    match parsed.unwrap_or_else(|error| error.exit()).run().await {
+    let cli = match cli::Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return exit::report_usage(&error).into(),
+    };
+    match cli.run().await {
         Ok(exit) => exit.into(),
         Err(error) => exit::report(&error).into(),
     }

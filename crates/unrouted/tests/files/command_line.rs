@@ -67,7 +67,14 @@ fn the_config_file_can_ignore_a_rule_but_not_a_misspelt_one() {
 
 #[test]
 fn a_misplaced_url_is_quoted_without_its_password() {
-    for before in ["", "check", "check --format", "check --timeout"] {
+    for before in [
+        "",
+        "check",
+        "check --format",
+        "losses --since",
+        "check --from",
+        "check --connection",
+    ] {
         let url = "http://ops:hunter2@127.0.0.1:1";
         let ran = unrouted(before).args([url]).run().exits(2);
         assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);

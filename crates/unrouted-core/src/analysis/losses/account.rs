@@ -126,7 +126,7 @@ impl Account {
         self.opening = 0;
         self.waiting = None;
         self.answers = Answers::default();
-        if moved == Moved::default() {
+        if moved == Moved::default() && counts.movement == 0 {
             self.offset = counts.contents.map(|contents| -signed(contents.messages));
         }
     }

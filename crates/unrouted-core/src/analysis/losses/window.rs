@@ -41,6 +41,17 @@ impl Sample {
         self.shortfall_between(inflow, self, self)
     }
 
+    /// By how much the depth can be too high. A quorum queue's depth has one more for each command
+    /// that waits for the disk, and it still has all the messages that such a command acknowledges.
+    pub(super) fn most_excess_depth(&self) -> u64 {
+        // A classic queue numbers its messages.
+        let may_be_quorum = self.contents.entered.is_none();
+        match self.contents.is_live && may_be_quorum && self.movement > 0 {
+            true => self.movement.saturating_add(self.contents.unacknowledged),
+            false => 0,
+        }
+    }
+
     /// With this sample's depth, what `of_inflow` had published, and what `of_outflow` consumed.
     fn shortfall_between(
         &self,
@@ -120,7 +131,8 @@ impl Window<'_> {
                 .lower
                 .max(depth.shortfall_between(inflow, earlier, later));
             if let Some(upper) = depth.shortfall_between(inflow, later, earlier) {
-                bounds.upper = Some((upper + signed(later.movement), depth.at));
+                let blur = signed(later.movement) + signed(depth.most_excess_depth());
+                bounds.upper = Some((upper + blur, depth.at));
             }
         }
         // A message that was on its way for longer than we allow may have arrived by now.

@@ -179,7 +179,8 @@ pub(crate) struct QueueCounts {
     pub(crate) kind: Option<CountedType>,
     /// `published` is from before `contents` was read, and the others from after it.
     pub(crate) moved: Moved,
-    /// How many messages were published or consumed while `contents` was read.
+    /// How many messages were published or consumed while `contents` was read, and two more for
+    /// each command of a quorum queue that waited for the disk.
     pub(crate) movement: u64,
     /// `None` if the queue has no statistics yet, or is down.
     pub(crate) contents: Option<Contents>,

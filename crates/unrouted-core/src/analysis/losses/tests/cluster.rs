@@ -35,6 +35,10 @@ pub(super) struct Queue {
     pub(super) is_deleted: bool,
     /// How many messages its consumer rejects at each tick.
     pub(super) rejections: u64,
+    /// The commands of a quorum queue that wait for the disk.
+    pub(super) unwritten_commands: u64,
+    /// How many messages those acknowledge. Their channels have counted them as consumed.
+    pub(super) unwritten_acknowledgements: u64,
 }
 
 pub(super) struct Cluster {
@@ -271,17 +275,17 @@ impl Cluster {
                 counts.is_fresh = self.incarnation == 1;
             }
             if look.queues.contains(&counts.place) {
+                let unacknowledged = queue.unwritten_acknowledgements;
                 counts.contents = Some(Contents {
-                    messages: queue.messages,
+                    messages: queue.messages + unacknowledged + queue.unwritten_commands,
+                    unacknowledged,
                     is_live: true,
                     entered: is_classic.then_some(queue.entered),
                     ..Contents::default()
                 });
-            }
-            if look.queues.contains(&counts.place) {
                 counts.moved.delivered += queue.flood / 2;
                 counts.moved.acked += queue.flood / 2;
-                counts.movement = queue.flood;
+                counts.movement = queue.flood + 2 * queue.unwritten_commands;
             }
             if queue.has_late_deliveries && self.ticks.is_multiple_of(3) {
                 counts.moved.delivered += 2;
@@ -332,14 +336,18 @@ impl Cluster {
     pub(super) fn watch(&mut self, books: &mut Books, polls: usize) -> Vec<Loss> {
         let mut recent = Vec::new();
         for _ in 0..polls {
-            let read = self.read(&books.closer_look());
-            let new = books.observe(self.now(), &read, Some(&self.snapshot()));
-            self.booked.extend(new.earlier);
-            self.booked.extend(new.recent.clone());
-            recent.extend(new.recent);
-            self.pass(5.05);
+            let look = books.closer_look();
+            recent.extend(self.poll(books, &look));
         }
         recent
+    }
+
+    pub(super) fn poll(&mut self, books: &mut Books, look: &CloserLook) -> Vec<Loss> {
+        let new = books.observe(self.now(), &self.read(look), Some(&self.snapshot()));
+        self.booked.extend(new.earlier);
+        self.booked.extend(new.recent.clone());
+        self.pass(5.05);
+        new.recent
     }
 }
 

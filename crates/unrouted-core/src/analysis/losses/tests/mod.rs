@@ -3,6 +3,7 @@
 mod cluster;
 mod coincidences;
 mod once;
+mod slow_disks;
 mod watching;
 mod words;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pending::Answers;
 use super::profile::Profile;
-use super::window::{Inflow, Sample, Window, slide};
+use super::window::{Inflow, Sample, Window, slide, unacknowledged_deliveries};
 use crate::model::traffic::{
     Contents, CountOrigin, CountedType, Moved, Place, QueueCounts, positive, signed,
 };
@@ -221,6 +221,7 @@ impl Account {
             samples: &self.samples,
             origin,
             kind: self.kind(),
+            returns_booked: self.returns_booked,
         }
     }
 
@@ -269,9 +270,4 @@ impl Account {
         self.offset = offset;
         positive(fall)
     }
-}
-
-pub(super) fn unacknowledged_deliveries(moved: Moved, contents: Option<Contents>) -> i64 {
-    let held = contents.map_or(0, |contents| contents.unacknowledged);
-    signed(moved.delivered) - signed(moved.redelivered) - signed(moved.acked) - signed(held)
 }

@@ -197,7 +197,7 @@ impl Books {
 fn least_received(sample: &Sample) -> i64 {
     match sample.contents.entered {
         Some(entered) => signed(entered),
-        None => most_received(sample) - signed(sample.movement.max(sample.most_excess_depth())),
+        None => most_received(sample) - signed(sample.blur()),
     }
 }
 

@@ -114,7 +114,8 @@ impl Books {
             .is_some_and(|it| it.has_ttl_or_length());
         let has_letters = has_deaths || self.paths.iter().any(|path| path.unchecked > 0);
         let window = account.window(self.last.origin);
-        let is_unbalanced = account.apparent() != 0 || !window.is_unchanged();
+        let was_moving = account.samples.last().is_some_and(|it| it.movement > 0);
+        let is_unbalanced = account.apparent() != 0 || was_moving || !window.is_unchanged();
         let seems_short = account.has_books() && account.apparent() > 0;
         let now = self.moments.last().map_or(0.0, |moment| moment.at);
         let is_recent = |asked_at| (0.0..CLEARED_FOR_SECONDS).contains(&(now - asked_at));

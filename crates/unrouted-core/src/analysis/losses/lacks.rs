@@ -169,6 +169,17 @@ pub(super) fn explain(
             named("queue", too_busy)
         ));
     }
+    let waiting = books.accounts.iter().filter(|account| {
+        is_shown(&account.place) && account.window(books.last.origin).is_waiting_for_disk()
+    });
+    let waiting: Vec<_> = waiting.map(|account| &account.place.1).collect();
+    if !waiting.is_empty() {
+        lacks.push(format!(
+            "at every read, {} had changes that were not on the disks of enough members yet. \
+             Those can hide a loss. Check the nodes and their disks, and run the command again",
+            named("queue", waiting)
+        ));
+    }
     let has_lost_counts = |it: &&Account| !it.is_from_zero || had_older_messages(books, it);
     let older = books.accounts.iter().filter(has_lost_counts);
     let older: Vec<_> = older.filter(|it| is_shown(&it.place)).collect();

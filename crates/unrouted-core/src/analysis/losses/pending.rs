@@ -2,8 +2,8 @@
 //!
 //! Traffic blurs that figure, so it comes as what is sure, what is likely and the most it can be.
 
-use super::account::{Account, unacknowledged_deliveries};
-use super::window::{Bounds, Inflow, Sample, median};
+use super::account::Account;
+use super::window::{Bounds, Inflow, Sample, median, unacknowledged_deliveries};
 use crate::model::traffic::{CountOrigin, CountedType, positive, signed};
 
 /// A busy queue's shortfall is no message on its way once so many answers have shown it.

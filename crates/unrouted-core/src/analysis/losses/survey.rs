@@ -138,7 +138,7 @@ impl LossSurvey {
                 let shortfalls =
                     [Inflow::Published, Inflow::Entered].map(|it| sample.shortfall(it));
                 let by_entered = shortfalls[1].filter(|_| account.is_entered_from_zero);
-                let most = shortfalls[0].max(by_entered).unwrap_or(0) + signed(sample.movement);
+                let most = shortfalls[0].max(by_entered).unwrap_or(0) + signed(sample.blur());
                 sample.contents.is_live && most <= 0
             });
             !is_cleared && (last.contents.is_live || account.apparent() > 0)

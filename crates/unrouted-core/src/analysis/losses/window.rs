@@ -4,7 +4,7 @@
 //! one moment, and a message on its way is in none of them. But what went in *earlier*, less the
 //! depth, less what was consumed *later*, cannot be too high. The reverse order cannot be too low.
 
-use crate::model::traffic::{Contents, CountOrigin, CountedType, Moved, signed};
+use crate::model::traffic::{Contents, CountOrigin, CountedType, Moved, positive, signed};
 
 /// The seconds that we allow a message between a channel and a queue.
 pub(super) const ON_ITS_WAY: f64 = 0.25;
@@ -43,13 +43,18 @@ impl Sample {
 
     /// By how much the depth can be too high. A quorum queue's depth has one more for each command
     /// that waits for the disk, and it still has all the messages that such a command acknowledges.
-    pub(super) fn most_excess_depth(&self) -> u64 {
+    fn most_excess_depth(&self) -> u64 {
         // A classic queue numbers its messages.
         let may_be_quorum = self.contents.entered.is_none();
         match self.contents.is_live && may_be_quorum && self.movement > 0 {
             true => self.movement.saturating_add(self.contents.unacknowledged),
             false => 0,
         }
+    }
+
+    /// By how much more the shortfall may be than this sample shows.
+    pub(super) fn blur(&self) -> u64 {
+        self.movement.max(self.most_excess_depth())
     }
 
     /// With this sample's depth, what `of_inflow` had published, and what `of_outflow` consumed.
@@ -108,6 +113,11 @@ pub(super) fn slide<T>(items: &mut Vec<T>, item: T, time: fn(&T) -> f64, origin:
     }
 }
 
+pub(super) fn unacknowledged_deliveries(moved: Moved, contents: Option<Contents>) -> i64 {
+    let held = contents.map_or(0, |contents| contents.unacknowledged);
+    signed(moved.delivered) - signed(moved.redelivered) - signed(moved.acked) - signed(held)
+}
+
 /// The lower of the two middle values, if there are two.
 pub(super) fn median(mut values: Vec<i64>) -> Option<i64> {
     values.sort_unstable();
@@ -118,6 +128,8 @@ pub(super) struct Window<'a> {
     pub(super) samples: &'a [Sample],
     pub(super) origin: CountOrigin,
     pub(super) kind: Option<CountedType>,
+    /// The deliveries that are known to have ended without an acknowledgement.
+    pub(super) returns_booked: i64,
 }
 
 impl Window<'_> {
@@ -131,8 +143,10 @@ impl Window<'_> {
                 .lower
                 .max(depth.shortfall_between(inflow, earlier, later));
             if let Some(upper) = depth.shortfall_between(inflow, later, earlier) {
-                let blur = signed(later.movement) + signed(depth.most_excess_depth());
-                bounds.upper = Some((upper + blur, depth.at));
+                let excess = depth
+                    .most_excess_depth()
+                    .max(self.held_although_acked(depth));
+                bounds.upper = Some((upper + signed(later.movement) + signed(excess), depth.at));
             }
         }
         // A message that was on its way for longer than we allow may have arrived by now.
@@ -148,6 +162,29 @@ impl Window<'_> {
             bounds.most = bounds.upper.map(|(upper, _)| upper).or(self.rough_most());
         }
         bounds
+    }
+
+    /// How many messages the queue still has as unacknowledged, although by the channels' counts
+    /// no consumer holds them.
+    fn held_although_acked(&self, sample: &Sample) -> u64 {
+        let returned = unacknowledged_deliveries(sample.moved, Some(sample.contents));
+        positive(self.returns_booked - returned).min(sample.contents.unacknowledged)
+    }
+
+    /// Whether every answer of a quorum queue was unsure by more messages than its traffic explains.
+    pub(super) fn is_waiting_for_disk(&self) -> bool {
+        let live = || self.samples.iter().filter(|sample| sample.contents.is_live);
+        // The first answer follows the read before it at once, so those two give no rate.
+        let first = self.samples.iter().position(|it| it.contents.is_live);
+        let samples = &self.samples[first.unwrap_or(0)..];
+        let on_their_way = Window { samples, ..*self }.most_on_their_way();
+        let is_behind = |sample: &Sample| {
+            let unsure = sample
+                .movement
+                .saturating_add(self.held_although_acked(sample));
+            sample.movement > 0 && unsure > on_their_way
+        };
+        self.kind == Some(CountedType::Quorum) && live().count() > 1 && live().all(is_behind)
     }
 
     fn seconds_on_the_way(&self) -> f64 {

@@ -110,6 +110,13 @@ impl<'c> Consumer<'c> {
         }
     }
 
+    /// With one command, for every delivery so far.
+    pub(super) async fn acknowledge_all(&mut self) {
+        let channel = self.client.channel().await;
+        let all = BasicAckArguments::new(0, true);
+        channel.basic_ack(all).await.unwrap();
+    }
+
     pub(super) async fn cancel(self) {
         let cancel = BasicCancelArguments::new(&self.tag);
         let channel = self.client.channel().await;

@@ -9,6 +9,7 @@ mod judge;
 mod mix;
 mod mqtt;
 mod options;
+mod slow_disk;
 mod sources;
 mod topology;
 mod traffic;

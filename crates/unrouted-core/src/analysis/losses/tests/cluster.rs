@@ -42,7 +42,7 @@ pub(super) struct Queue {
 }
 
 pub(super) struct Cluster {
-    origin: CountOrigin,
+    pub(super) origin: CountOrigin,
     ticks: u64,
     random: u64,
     pub(super) queues: BTreeMap<&'static str, Queue>,
@@ -212,7 +212,8 @@ impl Cluster {
         let interval = 5 * TICKS_IN_A_SECOND;
         let queue = self.queue(name);
         if (ticks + phase).is_multiple_of(interval) {
-            queue.statistics.messages = queue.messages;
+            queue.statistics.messages = queue.messages + queue.unwritten_acknowledgements;
+            queue.statistics.unacknowledged = queue.unwritten_acknowledgements;
             queue.statistics.stamp += 1;
         }
         if ticks.is_multiple_of(interval) {

@@ -62,6 +62,11 @@ impl Ctl {
         if words.is_empty() {
             return Err(invalid("is empty"));
         }
+        // Later errors quote the program, and a URL can hold a password.
+        let scheme = words[0].split_once("://").map(|(scheme, _)| scheme);
+        if scheme.is_some_and(|it| it.chars().all(char::is_alphabetic)) {
+            return Err(invalid("starts with a URL"));
+        }
         Ok(Self {
             program: words.remove(0),
             arguments: words,

@@ -24,8 +24,8 @@ pub(crate) use writing::AuthorOptions;
 
 use crate::access::Access;
 use crate::config::Config;
-use crate::files;
 use crate::render::progress::ProgressDisplay;
+use crate::{files, passwords};
 
 /// Whether a source is files or a live broker.
 pub(crate) enum SourceKind {
@@ -121,7 +121,7 @@ impl Source {
     async fn read(&self, only_vhost: Option<&Name>) -> Result<Snapshot> {
         match &self.kind {
             SourceKind::Files(paths) => {
-                tracing::info!(?paths, "reading files");
+                tracing::info!(paths = %passwords::hide_in(format!("{paths:?}")), "reading files");
                 let mut snapshot = files::import(paths, self.vhost.as_ref())?;
                 if let Some(vhost) = only_vhost {
                     snapshot.keep_only(vhost)?;

@@ -67,19 +67,32 @@ fn the_config_file_can_ignore_a_rule_but_not_a_misspelt_one() {
 
 #[test]
 fn a_misplaced_url_is_quoted_without_its_password() {
+    const URL: &str = "http://ops:hunter2@127.0.0.1:1";
+    let assert_hidden = |ran: Ran| {
+        assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
+        ran.exits(2).says(&["http://...@127.0.0.1:1"]);
+    };
     for before in [
         "",
         "check",
         "check --format",
         "losses --since",
         "check --from",
+        "check --verbose --from",
         "check --connection",
     ] {
-        let url = "http://ops:hunter2@127.0.0.1:1";
-        let ran = unrouted(before).args([url]).run().exits(2);
-        assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
-        ran.says(&["http://...@127.0.0.1:1"]);
+        for url in [URL, r#"http://ops:hunter2"\@127.0.0.1:1"#] {
+            assert_hidden(unrouted(before).args([url]).run());
+        }
     }
+    for variable in ["UNROUTED_FROM", "UNROUTED_CONNECTION", "UNROUTED_TIMEOUT"] {
+        assert_hidden(unrouted("check").env(variable, URL).run());
+    }
+    // A watcher would otherwise record the URL, as a program that it cannot run.
+    let ran = unrouted("watch --ctl").args([URL]).run().exits(2);
+    assert!(!format!("{}{}", ran.stdout, ran.stderr).contains("hunter2"));
+    ran.says(&["starts with a URL"]);
+
     let ran = unrouted("check http://127.0.0.1:1").run();
     ran.exits(2).says(&["'http://127.0.0.1:1'"]);
 }
